@@ -54,7 +54,7 @@ pub use state::{Diagnostic, State};
 pub use traffic::{Pause, Traffic};
 pub use value::{Spelling, put_literal};
 pub use variables::{Flavour, Variables, user_variable_key};
-pub use write::{Format, Fragment, Load, Target, auto_column};
+pub use write::{Format, Fragment, Load, RecordReader, Records, Target, auto_column};
 
 use self::output::Output;
 use crate::backend::Reads;

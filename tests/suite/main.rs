@@ -8,6 +8,7 @@ mod check_and_route;
 mod config;
 mod copy;
 mod firewall;
+mod fuzzed;
 mod limits;
 mod partition;
 mod plans;

@@ -7,8 +7,8 @@ mod records;
 use std::sync::Arc;
 
 use self::direct::Direct;
-pub use self::records::Format;
-use self::records::{Reader, Records};
+use self::records::Reader;
+pub use self::records::{Format, Reader as RecordReader, Records};
 use crate::catalog::TableInfo;
 use crate::execute::{Client, Discard, Executor, Mode, user_variable_key};
 use crate::sql::Charset;
