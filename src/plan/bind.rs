@@ -11,6 +11,12 @@ use crate::sql::tree::{
     SourceKind, Statement, TableName, With,
 };
 use crate::sql::{Scanned, Span};
+use crate::wire::{ErrorKind, SqlError};
+
+// Planning takes more than linear time or memory in each of these. Servers join 61 tables at most.
+const MAX_JOINED: usize = 64;
+const MAX_COLUMNS: usize = 4096;
+const MAX_COMMON_TABLES: usize = 256;
 
 type Result<T = ()> = std::result::Result<T, Stop>;
 
@@ -47,6 +53,11 @@ pub fn bind<'t>(
     }
     binder.bound.operations.sort_by_key(|operation| operation.span.start);
     Ok(binder.bound)
+}
+
+fn limit(count: usize, most: usize, kind: ErrorKind, what: &str) -> Result {
+    let refusal = || SqlError::new(kind, format!("The statement has more than {most} {what}"));
+    if count > most { Err(refusal().into()) } else { Ok(()) }
 }
 
 impl<'t> Binder<'t, '_> {
@@ -87,6 +98,8 @@ impl<'t> Binder<'t, '_> {
     }
 
     fn with(&mut self, with: &'t With) -> Result {
+        let count = self.common_tables.len() + with.tables.len();
+        limit(count, MAX_COMMON_TABLES, ErrorKind::ER_TOO_MANY_TABLES, "common table expressions")?;
         if with.is_recursive {
             self.common_tables.extend(&with.tables);
         }
@@ -189,6 +202,7 @@ impl<'t> Binder<'t, '_> {
         };
         let (left, right) = (self.from(block, &join.left)?, self.from(block, &join.right)?);
         let both = [&left[..], &right[..]].concat();
+        limit(both.len(), MAX_JOINED, ErrorKind::ER_TOO_MANY_TABLES, "tables in a join")?;
         let prunes = match join.kind {
             JoinKind::Inner => &both,
             JoinKind::Left => &right,
@@ -263,6 +277,7 @@ impl<'t> Binder<'t, '_> {
                 names.iter().enumerate().map(|(index, name)| SourceColumn::new(name, from(index))).collect();
             has_unknown_columns = false;
         }
+        limit(columns.len(), MAX_COLUMNS, ErrorKind::ER_TOO_MANY_FIELDS, "columns in a derived table")?;
         let alias = tree.alias.clone().unwrap_or_else(|| own_name.to_owned());
         let info =
             SourceInfo { tree, block, alias, origin, columns, has_unknown_columns, is_nullable: false };

@@ -66,9 +66,15 @@ impl Scan {
         self.shape.extend_from_slice(&salt.to_le_bytes());
         let mut lexer = Lexer::new(sql, dialect);
         let (mut rest, mut has_code_comment, mut has_invalid_token) = (None, false, false);
+        let mut is_compound = false;
         while let Some(token) = lexer.next() {
             match token.kind {
-                Kind::Symbol if sql[token.start as usize] == b';' && !self.is_compound(sql) => {
+                Kind::Symbol if sql[token.start as usize] == b';' && !is_compound => {
+                    if self.is_compound(sql) {
+                        is_compound = true;
+                        self.push(token, sql);
+                        continue;
+                    }
                     let has_more = lexer.clone().any(|token| !token.is_symbol(sql, b';'));
                     rest = has_more.then(|| &sql[token.end as usize..]);
                     break;
@@ -142,9 +148,12 @@ impl Scan {
     /// Whether the `VALUES` just read is the one of an INSERT, and not the function of that name.
     fn starts_rows(&self, sql: &[u8]) -> bool {
         let is_insert = self.tokens[0].is_word(sql, "insert") || self.tokens[0].is_word(sql, "replace");
-        let ends_head =
-            |token: &Token| ["select", "set", "update"].iter().any(|word| token.is_word(sql, word));
-        is_insert && !self.tokens.iter().any(ends_head)
+        let is_any = |token: Token, words: &[&str]| words.iter().any(|word| token.is_word(sql, word));
+        let ends_head = |pair: &[Token]| {
+            is_any(pair[0], &["select", "set", "update"])
+                || is_any(pair[0], &["values", "value"]) && pair[1].is_symbol(sql, b'(')
+        };
+        is_insert && !self.tokens.windows(2).rev().any(ends_head)
     }
 }
 

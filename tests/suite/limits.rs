@@ -35,6 +35,25 @@ async fn gathering_is_capped() {
 }
 
 #[tokio::test]
+async fn statements_that_would_take_hours_to_plan_are_refused() {
+    let (_proxy, mut client) = start(|conf| conf).await;
+    let repeated = |count, part: fn(usize) -> String| (1..=count).map(part).collect::<String>();
+    let with = |tables| format!("WITH a0 AS (SELECT id FROM t){tables} SELECT COUNT(*) FROM a20");
+    let chain = |count| with(repeated(count, |n| format!(", a{n} AS (SELECT * FROM a{})", n - 1)));
+    assert_eq!(rows(&mut client, &chain(20)).await, ["100"]);
+    let join = |count| format!("SELECT 1 FROM t{}", repeated(count, |n| format!(" JOIN t t{n} USING (id)")));
+    assert_eq!(rows(&mut client, &format!("{} WHERE t.id = 1", join(60))).await, ["1"]);
+    for (sql, code) in [
+        (chain(20_000), 1116),
+        (join(900), 1116),
+        (with(repeated(60, |n| format!(", a{n} AS (SELECT * FROM a{0} x, a{0} y)", n - 1))), 1117),
+        (format!("INSERT INTO t {}", "VALUE (".repeat(300_000)), 1436),
+    ] {
+        assert_eq!(error_of(&mut client, &sql).await.code, code, "{sql:.100}");
+    }
+}
+
+#[tokio::test]
 async fn a_packet_over_the_limit_is_refused() {
     let (proxy, mut client) = start(|conf| conf.property("maxPacketSize", "4K")).await;
     assert_eq!(rows(&mut client, "SELECT @@max_allowed_packet").await, ["4096"]);
