@@ -25,7 +25,7 @@ use crate::wire::{ErrorKind, SqlError};
 const SWEEP_PERIOD: Duration = Duration::from_millis(250);
 /// How long running statements and open transactions may go on once the proxy is told to stop.
 const DRAIN_TIME: Duration = Duration::from_secs(10);
-/// How long a statement that is past its time may take to stop before its session is closed.
+/// How long a login or statement that is past its time may take to stop before its session is closed.
 const KILL_GRACE: Duration = Duration::from_secs(5);
 
 #[derive(Debug, thiserror::Error)]
@@ -210,7 +210,7 @@ async fn enforce_timeouts(proxy: Arc<Proxy>) {
         engine.statistics.note_time_of_day();
         let system = &engine.config.system;
         let allowed = |status: &Status| match (&status.user, status.is_busy) {
-            (None, _) => system.auth_timeout,
+            (None, _) => system.auth_timeout + KILL_GRACE,
             (_, false) => system.idle_timeout,
             (_, true) => system.execute_timeout + KILL_GRACE,
         };

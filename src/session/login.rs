@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use mysql_common::collations::{Collation, CollationId};
 use tokio::net::TcpStream;
+use tokio::time::timeout;
 
 use super::responder::Responder;
 use crate::backend::ServerInfo;
@@ -17,6 +18,7 @@ use crate::wire::{CapabilityFlags, Channel, Completion, ErrorKind, Result, SqlEr
 /// Room for any login packet, and little for anyone who has not logged in.
 const MAX_LOGIN_PACKET: usize = 64 << 10;
 const INSECURE_TRANSPORT: u16 = 3159;
+const IGNORE_SPACE: &str = "IGNORE_SPACE";
 
 /// `None` if the client was turned away.
 pub async fn log_in(
@@ -37,7 +39,19 @@ pub async fn log_in(
         collation: offered_collation(&engine, info.as_deref()),
         tls: system.tls.as_ref(),
     };
-    let login = handshake::greet(&mut channel, &greeting).await?;
+    let login = match timeout(system.auth_timeout, handshake::greet(&mut channel, &greeting)).await {
+        Ok(Ok(login)) => login,
+        failure => {
+            let error = match failure {
+                Ok(_) => SqlError::new(ErrorKind::ER_HANDSHAKE_ERROR, "Bad handshake"),
+                Err(_) => {
+                    SqlError::new(ErrorKind::ER_NET_READ_INTERRUPTED, "Login took longer than authTimeout")
+                }
+            };
+            channel.put_with(|packet| error.write(packet));
+            return channel.flush().await.map(|()| None);
+        }
+    };
     channel.set_max_payload(system.max_packet_size);
     let mut responder = Responder::new(channel, login.capabilities);
     let admitted = admit(engine, &login, activities, activity, &mut responder).await;
@@ -84,10 +98,14 @@ fn too_many_connections(setting: &str) -> SqlError {
     SqlError::new(ErrorKind::ER_CON_COUNT_ERROR, format!("Too many connections; see {setting}"))
 }
 
-/// MariaDB greets with a prefix, which its clients strip.
+/// MariaDB 10 greets with a prefix, which its clients strip.
 fn version(engine: &Engine, info: Option<&ServerInfo>) -> String {
     let version = engine.version(info);
-    if version.contains("MariaDB") { format!("5.5.5-{version}") } else { version }
+    if version.starts_with("10.") && version.contains("MariaDB") {
+        format!("5.5.5-{version}")
+    } else {
+        version
+    }
 }
 
 /// The default collation of the configured character set.
@@ -149,8 +167,13 @@ pub async fn open_state(
         }
     };
     let collation = info.collation(login.collation).or_else(|_| info.collation(fallback()))?.clone();
-    let variables =
+    let mut variables =
         Variables::new(info, &collation.charset, &collation.name, engine.config.system.isolation)?;
+    if login.capabilities.contains(CapabilityFlags::CLIENT_IGNORE_SPACE) && !variables.has_mode(IGNORE_SPACE)
+    {
+        let modes = format!("{IGNORE_SPACE},{}", variables.sql_mode());
+        variables.set([("sql_mode".to_owned(), Some(format!("'{}'", modes.trim_end_matches(','))))])?;
+    }
     let mut state = State::new(engine, activity.id, activity.address.ip().to_canonical(), user, variables);
     state.reports_found_rows = login.capabilities.contains(CapabilityFlags::CLIENT_FOUND_ROWS);
     Ok(state)

@@ -73,7 +73,7 @@ impl Session {
         let mut command = Vec::new();
         while !self.must_end {
             self.responder.receive(&mut command).await?;
-            let Some((&code, argument)) = command.split_first() else { return Ok(()) };
+            let (&code, argument) = command.split_first().unwrap_or((&(Command::COM_SLEEP as u8), &[]));
             let shown = match code {
                 QUERY | PREPARE => argument,
                 EXECUTE => self.statements.shown(argument),

@@ -373,6 +373,8 @@ impl Iterator for Lexer<'_> {
                     Some(kind) => kind,
                     None => continue,
                 },
+                // A C program may count the terminator of its text.
+                0 if start + 1 == self.sql.len() => return None,
                 b'@' => self.variable(),
                 b'?' => {
                     self.at += 1;

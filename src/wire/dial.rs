@@ -1,6 +1,7 @@
 //! The connection phase towards backends.
 
 use std::io;
+use std::panic::catch_unwind;
 use std::sync::Arc;
 
 use mysql_common::io::ParseBuf;
@@ -42,6 +43,8 @@ pub enum LoginError {
     Plugin(String),
     #[error("it offers no TLS, which its sslMode requires")]
     NoTls,
+    #[error("the password cannot be encrypted with its public key; use TLS")]
+    PublicKey,
 }
 
 pub struct Tls {
@@ -107,7 +110,9 @@ pub async fn log_in(
             [AUTH_MORE_DATA, key @ ..] => {
                 let password = credentials.password.bytes().chain([0]);
                 let masked: Vec<u8> = password.zip(nonce.iter().cycle()).map(|(a, b)| a ^ b).collect();
-                mysql_common::crypto::encrypt(&masked, key)
+                // The library has no other way to refuse a key, or a password too long for it.
+                catch_unwind(|| mysql_common::crypto::encrypt(&masked, key))
+                    .map_err(|_| LoginError::PublicKey)?
             }
             _ => return Err(LoginError::Refused(SqlError::malformed())),
         };

@@ -1,5 +1,7 @@
 //! Errors as a MySQL client sees them.
 
+use std::borrow::Cow;
+
 use bytes::BufMut;
 pub use opensrv_mysql::ErrorKind;
 
@@ -12,11 +14,18 @@ pub struct SqlError {
     pub state: [u8; 5],
     /// Bytes, because a backend words its errors in the session's character set.
     pub message: Vec<u8>,
+    /// Whether the message is in that character set already, and not in UTF-8.
+    pub is_encoded: bool,
 }
 
 impl SqlError {
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { code: kind as u16, state: *kind.sqlstate(), message: message.into().into_bytes() }
+        Self {
+            code: kind as u16,
+            state: *kind.sqlstate(),
+            message: message.into().into_bytes(),
+            is_encoded: false,
+        }
     }
 
     /// For a code that is newer than [`ErrorKind`].
@@ -47,7 +56,15 @@ impl SqlError {
         self.code == kind as u16
     }
 
-    pub fn text(&self) -> std::borrow::Cow<'_, str> {
+    /// The error as the client must get it; `encode` gives text in the client's character set.
+    pub fn encoded(self, encode: impl Fn(&str) -> Cow<'_, [u8]>) -> Self {
+        if self.is_encoded {
+            return self;
+        }
+        Self { message: encode(&self.text()).into_owned(), is_encoded: true, ..self }
+    }
+
+    pub fn text(&self) -> Cow<'_, str> {
         String::from_utf8_lossy(&self.message)
     }
 
@@ -74,6 +91,7 @@ impl SqlError {
                 code: u16::from_le_bytes([*low, *high]),
                 state: [*a, *b, *c, *d, *e],
                 message: message.to_vec(),
+                is_encoded: true,
             },
             [_, low, high, message @ ..] => {
                 Self::with_code(u16::from_le_bytes([*low, *high]), String::from_utf8_lossy(message))
@@ -103,6 +121,7 @@ impl From<mysql_async::Error> for SqlError {
                 code: error.code,
                 state: error.state.as_bytes().try_into().unwrap_or(*b"HY000"),
                 message: error.message.into_bytes(),
+                is_encoded: false,
             },
             other => Self::new(
                 ErrorKind::ER_CONNECT_TO_FOREIGN_DATA_SOURCE,

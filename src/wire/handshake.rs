@@ -24,6 +24,7 @@ const OFFERED_CAPABILITIES: CapabilityFlags = BACKEND_CAPABILITIES
     .union(CapabilityFlags::CLIENT_FOUND_ROWS)
     .union(CapabilityFlags::CLIENT_COMPRESS)
     .union(CapabilityFlags::CLIENT_CONNECT_WITH_DB)
+    .union(CapabilityFlags::CLIENT_IGNORE_SPACE)
     .union(CapabilityFlags::CLIENT_INTERACTIVE)
     .union(CapabilityFlags::CLIENT_MULTI_STATEMENTS)
     .union(CapabilityFlags::CLIENT_PLUGIN_AUTH_LENENC_CLIENT_DATA)
@@ -102,7 +103,10 @@ pub async fn greet(channel: &mut Channel, greeting: &Greeting<'_>) -> io::Result
     }
     // Clients claim attributes that were not offered, and then send none.
     let agreed = claimed(&answer) & offered;
-    answer.splice(..answer.len().min(4), agreed.bits().to_le_bytes());
+    if !agreed.contains(CapabilityFlags::CLIENT_PROTOCOL_41) {
+        return Err(io::ErrorKind::InvalidData.into());
+    }
+    answer.splice(..4, agreed.bits().to_le_bytes());
     let response: HandshakeResponse<'_> = ParseBuf(&answer).parse(())?;
     let mut login = Login {
         capabilities: agreed,

@@ -69,7 +69,7 @@ async fn silent_clients_are_disconnected() {
     run(&mut client, "DELETE FROM t").await;
     let mut greeting = Vec::new();
     TcpStream::connect(("127.0.0.1", proxy.port())).await.unwrap().read_to_end(&mut greeting).await.unwrap();
-    assert!(!greeting.is_empty());
+    assert!(greeting.ends_with(b"Login took longer than authTimeout"));
     // This waits for the idle client's locks.
     assert_eq!(rows(&mut proxy.connect().await, "SELECT COUNT(*) FROM t FOR UPDATE").await, ["100"]);
     assert!(client.ping().await.is_err());

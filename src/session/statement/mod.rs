@@ -89,6 +89,8 @@ impl Interpreter {
     #[inline]
     pub fn conclude(&mut self, outcome: Result<Completion>, has_rows: bool) -> Result<Completion> {
         self.executor.leave_transit();
+        let outcome =
+            outcome.map_err(|error| error.encoded(|text| self.executor.results_charset().encode(text)));
         let state = &mut self.executor.state;
         (state.row_count, state.usage.has_failed) = (-1, outcome.is_err());
         if !self.executor.links.in_transaction() {
@@ -162,6 +164,9 @@ impl Interpreter {
         if source.has_code_comment {
             let flat = sql::flatten_comments(source.span_text(source.all()), source.dialect)
                 .ok_or_else(|| source.syntax_error(0))?;
+            if flat.trim_ascii().is_empty() {
+                return Ok(Completion::default());
+            }
             return self.run_again(&flat, mode, sink).await;
         }
         if source.has_invalid_token {
@@ -172,7 +177,7 @@ impl Interpreter {
         let mut cursor = Cursor::new(source);
         if cursor.is_done() {
             let empty = SqlError::new(ErrorKind::ER_EMPTY_QUERY, "Query was empty");
-            return if source.sql.is_empty() { Err(empty) } else { Ok(Completion::default()) };
+            return if source.has_comment { Ok(Completion::default()) } else { Err(empty) };
         }
         if !cursor.sees_any(&["show warnings", "show errors", "show count"]) {
             self.executor.state.clear_diagnostics();

@@ -1,5 +1,6 @@
 //! The commands and statements that drivers use beyond plain queries.
 
+mod edges;
 mod load;
 mod login;
 mod prepared;
