@@ -2,10 +2,12 @@
 
 use std::io;
 use std::net::SocketAddr;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
+use futures_util::FutureExt;
 use futures_util::future::join_all;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -17,7 +19,7 @@ use crate::config::{Config, System};
 use crate::execute::Engine;
 use crate::layout::Refusal;
 use crate::layout::presence::Presence;
-use crate::service::{ControlSocket, Home};
+use crate::service::{ControlSocket, Home, SpareDescriptor, accept_client};
 use crate::session;
 use crate::transaction::{Activities, Status};
 use crate::wire::{ErrorKind, SqlError};
@@ -87,7 +89,7 @@ impl Server {
         let in_force = proxy.clone();
         background.spawn(presence.keep(move || in_force.engine().config.clone()));
         background.spawn(attend_engines(proxy.clone()));
-        background.spawn(enforce_timeouts(proxy.clone()));
+        background.spawn(persevere(proxy.clone(), enforce_timeouts));
         background.spawn(reload_on(hangups, proxy.clone()));
         background.spawn(serve_managers(manager, proxy.clone()));
         if let Some(http) = http {
@@ -138,8 +140,9 @@ async fn accepted<T, F: Future<Output = io::Result<T>>>(accept: impl Fn() -> F) 
 }
 
 async fn serve_clients(listener: TcpListener, proxy: &Proxy) {
+    let spare = SpareDescriptor::default();
     loop {
-        let (socket, address) = accepted(|| listener.accept()).await;
+        let (socket, address) = accepted(|| accept_client(&listener, &spare)).await;
         let activity = proxy.activities.register(address);
         let registration = Registration(proxy.activities.clone(), activity.id);
         let (engine, activities, own) = (proxy.engine(), proxy.activities.clone(), activity.clone());
@@ -171,7 +174,14 @@ async fn serve_owner(control: ControlSocket, proxy: Arc<Proxy>) {
 async fn reload_on(mut hangups: Signal, proxy: Arc<Proxy>) {
     while hangups.recv().await.is_some() {
         // The outcome is in the log.
-        let _ = proxy.reload().await;
+        let _ = AssertUnwindSafe(proxy.reload()).catch_unwind().await;
+    }
+}
+
+/// Begins work again after a panic, since every client depends on it.
+async fn persevere<T: Clone, F: Future<Output = ()>>(subject: T, work: impl Fn(T) -> F) {
+    while AssertUnwindSafe(work(subject.clone())).catch_unwind().await.is_err() {
+        tokio::time::sleep(SWEEP_PERIOD).await;
     }
 }
 
@@ -180,7 +190,7 @@ async fn attend_engines(proxy: Arc<Proxy>) {
     let mut attendants = JoinSet::new();
     loop {
         let engine = proxy.engine();
-        attendants.spawn(attend(engine.clone(), proxy.clone()));
+        attendants.spawn(persevere((engine.clone(), proxy.clone()), |(engine, proxy)| attend(engine, proxy)));
         engine.replacement().await;
         while attendants.try_join_next().is_some() {}
     }

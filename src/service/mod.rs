@@ -1,6 +1,7 @@
 //! The server as a process: its files, logs, signals and runtime.
 
 mod control;
+mod descriptors;
 mod home;
 mod logging;
 mod pid_file;
@@ -10,9 +11,9 @@ pub mod state_file;
 use std::io;
 
 pub use control::ControlSocket;
+pub use descriptors::{SpareDescriptor, accept_client, raise_descriptor_limit};
 pub use home::Home;
 pub use logging::{FileLog, log_to_files, log_to_stderr};
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 pub use pid_file::{PidError, PidFile};
 pub use signals::stop_requested;
 use tokio::runtime::{Builder, Runtime};
@@ -22,13 +23,4 @@ pub fn runtime() -> io::Result<Runtime> {
     let one_core = std::thread::available_parallelism().is_ok_and(|cores| cores.get() == 1);
     let mut builder = if one_core { Builder::new_current_thread() } else { Builder::new_multi_thread() };
     builder.enable_all().build()
-}
-
-/// Every client and backend connection takes a descriptor, and the usual soft limit is 1,024.
-pub fn raise_descriptor_limit() {
-    let raised = getrlimit(Resource::RLIMIT_NOFILE)
-        .and_then(|(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard));
-    if let Err(error) = raised {
-        tracing::warn!("cannot raise the limit on open files: {error}");
-    }
 }

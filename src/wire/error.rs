@@ -123,6 +123,12 @@ impl From<mysql_async::Error> for SqlError {
                 message: error.message.into_bytes(),
                 is_encoded: false,
             },
+            // It says nothing of the backend, which must not be given up for it.
+            mysql_async::Error::Io(mysql_async::IoError::Io(error))
+                if matches!(error.raw_os_error(), Some(nix::libc::EMFILE | nix::libc::ENFILE)) =>
+            {
+                error.into()
+            }
             other => Self::new(
                 ErrorKind::ER_CONNECT_TO_FOREIGN_DATA_SOURCE,
                 format!("A backend is unavailable: {other}"),

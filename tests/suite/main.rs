@@ -10,6 +10,7 @@ mod copy;
 mod firewall;
 mod fuzzed;
 mod limits;
+mod mishaps;
 mod partition;
 mod plans;
 mod pools;

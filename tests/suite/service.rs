@@ -113,6 +113,21 @@ async fn start_fails_with_the_cause() {
 }
 
 #[tokio::test]
+async fn a_full_log_disk_stops_nothing() {
+    let service = Service::new().await;
+    service.proxy.write(&service.conf.clone().property("slowQueryTime", "1"));
+    let today = jiff::Timestamp::now().strftime("%F");
+    for name in [format!("{today}.log"), format!("{today}.slow"), "err".to_owned()] {
+        std::os::unix::fs::symlink("/dev/full", service.logs().join(format!("mycat-rs.{name}"))).unwrap();
+    }
+    service.run("start").success();
+    assert_eq!(rows(&mut service.proxy.connect().await, "SELECT SLEEP(0.01)").await, ["0"]);
+    service.run("reload").success();
+    service.assert_serves().await;
+    service.run("stop").success();
+}
+
+#[tokio::test]
 async fn start_shows_warnings() {
     let service = Service::new().await;
     service.proxy.write(&service.conf.clone().property("noSuchSetting", "1"));
