@@ -16,6 +16,8 @@ pub struct ServerInfo {
     pub is_mariadb: bool,
     /// Whether a branch leaves its connection when it is prepared.
     pub detaches_prepared: bool,
+    /// A variable that is on, and under which it keeps no prepared branch.
+    pub obstacle_to_xa: Option<&'static str>,
     pub sql_mode: String,
     pub isolation: Isolation,
     pub max_packet: usize,
@@ -40,7 +42,7 @@ impl ServerInfo {
             .query(
                 "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('version', 'sql_mode', 'tx_isolation', \
                  'transaction_isolation', 'max_allowed_packet', 'div_precision_increment', 'collation_server', \
-                 'xa_detach_on_prepare', \
+                 'xa_detach_on_prepare', 'wsrep_on', 'legacy_xa_rollback_at_disconnect', \
                  'auto_increment_increment', 'auto_increment_offset', 'local_infile')",
             )
             .await?
@@ -71,6 +73,9 @@ impl ServerInfo {
             version_id,
             is_mariadb,
             detaches_prepared: variable("xa_detach_on_prepare") == "ON",
+            obstacle_to_xa: ["wsrep_on", "legacy_xa_rollback_at_disconnect"]
+                .into_iter()
+                .find(|name| variable(name) == "ON"),
             sql_mode: variable("sql_mode"),
             isolation: isolation_named(&level).unwrap_or(Isolation::RepeatableRead),
             max_packet: variable("max_allowed_packet").parse().map_err(|_| SqlError::malformed())?,

@@ -60,6 +60,11 @@ impl Requirement<'_> {
             format!("SET @probe = _utf8mb4 x'{}'; PREPARE probe FROM @probe", hex::encode(create))
         };
         let (probe, grant, purpose): (String, String, _) = match self {
+            Self::DurableXa if let Some(name) = info.obstacle_to_xa => {
+                return Ok(Some(format!(
+                    "writes across hosts will fail: the server has no durable XA under {name}"
+                )));
+            }
             Self::DurableXa => {
                 let is_old =
                     info.version_id < if info.is_mariadb { DURABLE_XA_MARIADB } else { DURABLE_XA_MYSQL };
