@@ -49,11 +49,13 @@ need_from_conda() {
     local folder=$tools/$1 conda
     shift
     [[ -x $folder/bin/mysqld ]] && return
-    conda=$(type -P micromamba mamba conda | head -n 1) || true
-    [[ -n $conda ]] || fail "MySQL comes from conda-forge: install micromamba (or mamba or conda)." \
-        "For 8.4, you can instead set MYCAT_MYSQLD to a mysqld that you have"
     echo "Installing $* in $folder" >&2
-    "$conda" create -y -q -p "$folder" -c conda-forge "$@" >&2
+    if conda=$(type -P micromamba || type -P mamba || type -P conda); then
+        "$conda" create -y -q -p "$folder" -c conda-forge "$@" >&2
+    else
+        need_python_tools
+        "$tools/venv/bin/python" scripts/from_conda.py "$folder" "$@"
+    fi
 }
 
 need_mysql() {
