@@ -25,7 +25,6 @@ pub struct ServerInfo {
     /// `auto_increment_increment` and `auto_increment_offset`.
     pub id_spacing: (u64, u64),
     pub loads_local_files: bool,
-    pub default_collation: String,
     pub collations: HashMap<u16, Collation>,
 }
 
@@ -41,7 +40,7 @@ impl ServerInfo {
         let variables: HashMap<String, String> = connection
             .query(
                 "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('version', 'sql_mode', 'tx_isolation', \
-                 'transaction_isolation', 'max_allowed_packet', 'div_precision_increment', 'collation_server', \
+                 'transaction_isolation', 'max_allowed_packet', 'div_precision_increment', \
                  'xa_detach_on_prepare', 'wsrep_on', 'legacy_xa_rollback_at_disconnect', \
                  'auto_increment_increment', 'auto_increment_offset', 'local_infile')",
             )
@@ -84,7 +83,6 @@ impl ServerInfo {
                 .map(|part| variable(&format!("auto_increment_{part}")).parse().unwrap_or(1))
                 .into(),
             loads_local_files: variable("local_infile") == "ON",
-            default_collation: variable("collation_server"),
             collations: collations.into_iter().collect(),
         })
     }

@@ -31,6 +31,7 @@ pub use server::Server;
 pub use settings::Settings;
 
 use crate::config::{Config, DataHost, HostId, NodeId};
+use crate::sql::literal::quote_name;
 use crate::wire::Result;
 
 /// Every `dataHost` of one configuration.
@@ -104,7 +105,7 @@ impl Backends {
         use mysql_async::prelude::Queryable;
         let node = self.config.node(node);
         let mut connection = self.host(node.host).control().await?;
-        connection.query_drop(format!("USE `{}`", node.database.replace('`', "``"))).await?;
+        connection.query_drop(format!("USE {}", quote_name(&node.database))).await?;
         Ok(connection)
     }
 

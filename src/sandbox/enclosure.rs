@@ -1,3 +1,5 @@
+//! Cleaning up after a process that may be killed.
+
 use std::ffi::OsStr;
 use std::fs::{File, Permissions};
 use std::io;

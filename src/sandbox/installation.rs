@@ -1,3 +1,5 @@
+//! Finding a database server's programs.
+
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fmt};

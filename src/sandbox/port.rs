@@ -1,3 +1,5 @@
+//! Ports that nothing else is given meanwhile.
+
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr, UdpSocket};
 

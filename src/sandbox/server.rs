@@ -1,3 +1,5 @@
+//! One throw-away database server.
+
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io;

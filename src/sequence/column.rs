@@ -15,6 +15,7 @@ use super::counter_table::{Row, TRUST};
 use super::{Spare, failure};
 use crate::backend::Backends;
 use crate::config::NodeId;
+use crate::sql::literal::quote_name;
 use crate::wire::Result;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -128,7 +129,6 @@ impl Columns {
 
 /// The lowest id above every stored one and every shard's own counter. It locks no rows.
 async fn first_unused(column: &AutoColumn, backends: &Backends) -> Result<u64> {
-    let quoted = |name: &str| format!("`{}`", name.replace('`', "``"));
     let mut unused = 1;
     for shards in column.shards.chunk_by(|a, b| a.0 == b.0) {
         let mut connection = backends.control(shards[0].0).await?;
@@ -138,8 +138,8 @@ async fn first_unused(column: &AutoColumn, backends: &Backends) -> Result<u64> {
             let query = format!(
                 "SELECT (SELECT CAST(GREATEST(MAX({}), 0) AS UNSIGNED) FROM {}), (SELECT MAX(auto_increment) \
                  FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name = {})",
-                quoted(&column.column),
-                quoted(table),
+                quote_name(&column.column),
+                quote_name(table),
                 Value::from(table).as_sql(false),
             );
             let row: Option<(Option<u64>, Option<u64>)> =

@@ -1,3 +1,5 @@
+//! The files beside a configuration folder.
+
 use std::io;
 use std::path::{Path, PathBuf};
 

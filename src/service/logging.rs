@@ -1,3 +1,5 @@
+//! Where log lines go.
+
 use std::fs::File;
 use std::io::{self, IsTerminal};
 use std::sync::Arc;

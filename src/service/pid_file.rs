@@ -1,3 +1,5 @@
+//! One server for a folder, and finding it.
+
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::PathBuf;

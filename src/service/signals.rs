@@ -1,3 +1,5 @@
+//! Being told to stop.
+
 use std::io;
 
 use tokio::signal::unix::{SignalKind, signal};

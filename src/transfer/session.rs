@@ -9,7 +9,7 @@ use mysql_async::{BinaryProtocol, Conn, DriverError, OptsBuilder, QueryResult, S
 use super::datum::Datum;
 use super::endpoint::{Endpoint, Tls};
 use super::field::Field;
-use super::table::quote_name;
+use crate::sql::literal::quote_name;
 
 /// Opens every read. A mycat-rs port takes it for a dump, which `sqlMaxLimit` does not cut.
 pub const SELECT: &str = "SELECT /*!40001 SQL_NO_CACHE */";

@@ -3,10 +3,7 @@
 use std::fmt;
 
 use super::session::{SELECT, Session, SqlError, TextRow};
-
-pub fn quote_name(name: &str) -> String {
-    format!("`{}`", name.replace('`', "``"))
-}
+use crate::sql::literal::quote_name;
 
 /// Reads names as people type them, bare or in backticks, with `separator` between them.
 pub fn parse_names(text: &str, separator: char) -> Vec<String> {

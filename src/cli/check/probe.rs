@@ -9,6 +9,7 @@ use tokio::time::timeout;
 use super::Tally;
 use crate::backend::{Requirement, ServerInfo};
 use crate::config::{Config, Endpoint, HostId, NodeId, Placement, Table};
+use crate::sql::literal::quote_name;
 use crate::wire::Result;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -64,7 +65,7 @@ impl Probe<'_> {
         let account: String = self.connection.query_first("SELECT CURRENT_USER()").await?.unwrap_or_default();
         let (user, client) = account.rsplit_once('@').unwrap_or_default();
         for (index, node) in self.config.nodes.iter().enumerate().filter(|(_, node)| node.host == host) {
-            let database = format!("`{}`", node.database.replace('`', "``"));
+            let database = quote_name(&node.database);
             match self.connection.query_drop(format!("USE {database}")).await {
                 Ok(()) if is_current_writer => self.node(NodeId(index), &info).await?,
                 Ok(()) => {}

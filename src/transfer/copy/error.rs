@@ -1,3 +1,5 @@
+//! Why a job fails.
+
 use std::io;
 use std::path::{Path, PathBuf};
 

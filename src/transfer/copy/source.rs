@@ -2,12 +2,13 @@
 
 use super::CopyError;
 use super::job::{Input, Origin, Reader};
+use crate::sql::literal::quote_name;
 use crate::transfer::datum::Datum;
 use crate::transfer::endpoint::Endpoint;
 use crate::transfer::field::{Field, unix_time};
 use crate::transfer::session::{SELECT, Server, Session, SqlError};
 use crate::transfer::split::{self, EVERY_ROW, Key, MAX_PARTS, Relation};
-use crate::transfer::table::{Column, Table, TableName, holds_rows, parse_names, quote_name, same_name};
+use crate::transfer::table::{Column, Table, TableName, holds_rows, parse_names, same_name};
 
 const SYNTAX_ERROR: u16 = 1064;
 

@@ -1,3 +1,5 @@
+//! What a finished job reports.
+
 use std::fmt;
 use std::time::Duration;
 

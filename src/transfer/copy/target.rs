@@ -10,12 +10,13 @@ use super::CopyError;
 use super::checksum::Checksum;
 use super::job::{Output, TableWriter, WriteMode};
 use super::source::{Fetch, Source};
+use crate::sql::literal::quote_name;
 use crate::transfer::datum::{Civil, Datum, Fraction};
 use crate::transfer::endpoint::Endpoint;
 use crate::transfer::field::{Field, Kind};
 use crate::transfer::fit;
 use crate::transfer::session::{SELECT, Server, Session, SqlError};
-use crate::transfer::table::{Column, Table, TableName, quote_name, same_name};
+use crate::transfer::table::{Column, Table, TableName, same_name};
 
 /// Character sets whose every code comes back from Unicode as it was.
 const ROUND_TRIP_CHARSETS: [&str; 5] = ["utf", "ucs2", "latin1", "ascii", "binary"];

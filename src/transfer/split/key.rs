@@ -2,9 +2,10 @@
 
 use super::bound::{Bound, Term};
 use super::{EVERY_ROW, Relation, SplitError};
+use crate::sql::literal::quote_name;
 use crate::transfer::field::{Field, Kind, unix_time};
 use crate::transfer::session::{Session, SqlError};
-use crate::transfer::table::{Table, quote_name, same_name};
+use crate::transfer::table::{Table, same_name};
 
 #[derive(Clone, Debug)]
 pub struct Key {
