@@ -53,7 +53,7 @@ async fn clients_cannot_take_the_last_descriptors() {
 async fn a_lack_of_descriptors_is_not_taken_for_a_dead_backend() {
     let server = Backend::private(Flavour::MariaDb).await;
     let proxy =
-        Proxy::start(conf(&server).await.replace("schema.xml", "balance=", "maxRetryCount=\"1\" balance="))
+        Proxy::start(conf(&server).await.replace("schema.xml", "balance=", "maxRetryCount=\"2\" balance="))
             .await;
     let (mut client, mut direct) = (client_with_rows(&proxy).await, server.connect().await);
     run(&mut client, "BEGIN; DELETE FROM t WHERE id = 1").await;
@@ -63,6 +63,8 @@ async fn a_lack_of_descriptors_is_not_taken_for_a_dead_backend() {
         let _ = direct.query_drop(format!("KILL {id}")).await;
     }
     eventually("the heartbeat fails", async || proxy.log().contains("heartbeat failed")).await;
+    // Several more heartbeats fail meanwhile.
+    run(&mut client, "SELECT SLEEP(1)").await;
     assert!(error_of(&mut client, JOIN).await.message.contains("Too many open files"));
     limit_descriptors(&proxy, 1000);
     run(&mut client, "COMMIT").await;
