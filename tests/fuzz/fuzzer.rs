@@ -5,13 +5,16 @@
 mod targets;
 
 use std::cell::RefCell;
+use std::ops::Range;
 use std::path::Path;
+use std::sync::LazyLock;
 use std::{env, fs, panic};
 
 use mycat_rs::config::Config;
 use mycat_rs::sandbox::{DatabaseServer, Flavour, Installation, Options, Port};
 use mycat_rs::server::Server;
 use mysql_async::prelude::Queryable;
+use rand::prelude::*;
 use targets::{backend, client, files, records, sql};
 
 /// The `client` target's tables are made anew after so many inputs.
@@ -19,22 +22,49 @@ const SETUP_PERIOD: usize = 2000;
 
 type Target = Box<dyn FnMut(&[u8])>;
 
+static SEEDS: LazyLock<Vec<Vec<u8>>> = LazyLock::new(seeds);
 thread_local!(static TARGET: RefCell<Target> = RefCell::new(target(&target_name())));
 
 libfuzzer_sys::fuzz_target!(init: prepare(), |input: &[u8]| TARGET.with_borrow_mut(|target| target(input)));
+
+// Changed bytes seldom leave valid SQL or XML, so half of the changes swap words for those of a seed.
+libfuzzer_sys::fuzz_mutator!(|buffer: &mut [u8], length: usize, most: usize, seed: u32| {
+    let mut random = SmallRng::seed_from_u64(seed.into());
+    if random.random() {
+        return libfuzzer_sys::fuzzer_mutate(buffer, length, most);
+    }
+    let donor = SEEDS.choose(&mut random).unwrap();
+    let (old, new) = (some_words(&buffer[..length], &mut random), some_words(donor, &mut random));
+    let changed = [&buffer[..old.start], &donor[new], &buffer[old.end..length]].concat();
+    let length = changed.len().min(most);
+    buffer[..length].copy_from_slice(&changed[..length]);
+    length
+});
+
+/// Up to three, with the character that follows each.
+fn some_words(text: &[u8], random: &mut SmallRng) -> Range<usize> {
+    let mut words = text.split_inclusive(|byte| b" (,<>\"".contains(byte)).map(<[u8]>::len);
+    let skipped = random.random_range(0..=words.clone().count());
+    let start = words.by_ref().take(skipped).sum();
+    start..start + words.take(random.random_range(0..4)).sum::<usize>()
+}
 
 fn target_name() -> String {
     env::var("MYCAT_FUZZ_TARGET").expect("run scripts/fuzz")
 }
 
-fn prepare() {
-    let (name, corpus) = (target_name(), env::var("MYCAT_FUZZ_CORPUS").expect("run scripts/fuzz"));
-    let cases = match &*name {
+fn seeds() -> Vec<Vec<u8>> {
+    let cases = match &*target_name() {
         "sql" | "client" => statements(),
         "config" => rules(),
         _ => Vec::new(),
     };
-    for (number, input) in targets::inputs(&name).into_iter().chain(cases).enumerate() {
+    [targets::inputs(&target_name()), cases].concat()
+}
+
+fn prepare() {
+    let corpus = env::var("MYCAT_FUZZ_CORPUS").expect("run scripts/fuzz");
+    for (number, input) in SEEDS.iter().enumerate() {
         fs::write(format!("{corpus}/seed-{number}"), input).unwrap();
     }
     // The library panics on a bad public key, which `wire::dial` catches.
