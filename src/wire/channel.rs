@@ -264,7 +264,7 @@ impl Channel {
         }
         let grown = if self.input_was_full { (4 * self.input.capacity()).min(STREAMING_BUFFER) } else { 0 };
         let wanted = end.max(grown).max(SMALL_BUFFER).max(self.input.len() + 1);
-        self.input.reserve(wanted - self.input.len());
+        self.input.reserve_exact(wanted - self.input.len());
         Ok(())
     }
 
