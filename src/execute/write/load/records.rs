@@ -44,6 +44,7 @@ pub struct Record<'a> {
 }
 
 impl Records {
+    #[expect(clippy::len_without_is_empty)]
     pub fn len(&self) -> usize {
         self.lines.len()
     }
