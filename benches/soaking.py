@@ -37,7 +37,9 @@ def reload(proxy: Server, file: Path, text: str, turn: int) -> None:
     os.kill(proxy.pid, signal.SIGHUP)
 
 
-def disturb(rigs: list[Rig], servers: list[Server], proxy: Server, running: Future[str], seconds: int) -> bool:
+def disturb(
+    rigs: list[Rig], servers: list[Server], proxy: Server, running: Future[str], seconds: int
+) -> bool:
     """Prints the table, and tells whether it is flat."""
     file = rigs[0].dir / proxy.name / "conf" / "schema.xml"
     text, ticks, started, peaks = file.read_text(), count(1), time.monotonic(), []
