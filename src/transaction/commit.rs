@@ -33,6 +33,12 @@ impl Link {
         self.has_written() && self.xid().is_some()
     }
 
+    /// Queues `XA STEP xid` for each step.
+    fn send_xa(&mut self, steps: &[&str]) {
+        let xid = self.xid().expect("the branch is XA").to_string();
+        steps.iter().for_each(|step| self.lease.send(["XA ", step, " ", &xid].concat()));
+    }
+
     fn send_one_phase_commit(&mut self) {
         match self.xid() {
             Some(xid) => {
@@ -72,9 +78,7 @@ impl Links {
             link.lease.drain().await;
             match link.xid() {
                 // XA END fails if the branch has ended, or was a deadlock's victim; the rollback still works.
-                Some(xid) => [format!("XA END {xid}"), format!("XA ROLLBACK {xid}")]
-                    .iter()
-                    .for_each(|sql| link.lease.send(sql)),
+                Some(_) => link.send_xa(&["END", "ROLLBACK"]),
                 None => link.lease.send("ROLLBACK"),
             }
             link.lease.start();
@@ -166,18 +170,14 @@ impl Links {
             self.coordinator.check_recoverable(host).await?;
         }
         let decisions = &self.coordinator.decisions;
-        let record =
-            store.record_commit(commit.id, commit.unfinished.iter().map(|&host| decisions.tag(host)));
-        for link in self.links.iter_mut().filter(|link| link.branch.is_some()) {
-            match link.xid() {
-                Some(xid) if link.has_written() => {
-                    ["END", "PREPARE"].iter().for_each(|step| link.lease.send(format!("XA {step} {xid}")))
-                }
-                Some(_) => {}
-                None => link.lease.send(&record),
-            }
+        for link in self.links.iter_mut().filter(|link| link.is_participant()) {
+            link.send_xa(&["END", "PREPARE"]);
             link.lease.start();
         }
+        let first = self.links.iter_mut().find(|link| link.is_local()).expect("the first branch is local");
+        let participants = commit.unfinished.iter().map(|&host| decisions.tag(host));
+        first.lease.send(store.record_commit(commit.id, participants));
+        first.lease.start();
         // The decision row must be known to be stored: a duplicate key would not stop the COMMIT.
         let mut errors = Vec::new();
         for link in &mut self.links {
@@ -251,7 +251,7 @@ impl Links {
         let mut endings = FuturesUnordered::new();
         for link in self.links.iter_mut().filter(|link| link.branch.is_some()) {
             match link.xid().filter(|_| link.has_written()) {
-                Some(xid) => link.lease.send(format!("XA COMMIT {xid}")),
+                Some(_) => link.send_xa(&["COMMIT"]),
                 None => link.send_one_phase_commit(),
             }
             link.lease.start();

@@ -2,13 +2,14 @@
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 use tokio::sync::watch;
+use tokio::time::sleep;
 
-use super::inquiry::{self, Pace, ask};
+use super::inquiry::{self, History, Pace, ask};
 use super::{Activity, Coordinator, Status};
 use crate::backend::{Requirement, lock_waits_table};
 use crate::config::HostId;
@@ -17,7 +18,7 @@ use crate::wire::{Result, SqlError};
 const PERIOD: Duration = Duration::from_millis(250);
 /// The first pause after a stale answer.
 const STALE_PAUSE: Duration = Duration::from_millis(50);
-const LONGEST_STALE_PAUSE: Duration = Duration::from_secs(4);
+const LONGEST_STALE_PAUSE: Duration = Duration::from_secs(1);
 /// Servers are asked only while a statement across hosts has run this long.
 const SLOW_STATEMENT: Duration = Duration::from_millis(100);
 /// How long a transaction on several hosts may wait for someone whose own waits cannot be seen.
@@ -70,9 +71,10 @@ impl<'a, F: Fn() -> Vec<Arc<Activity>>> Detector<'a, F> {
         let rounds = watch::Sender::new(Arc::<Round>::default());
         let watchers = join_all(hosts.iter().map(|&host| self.watch(host, rounds.subscribe())));
         let calling = async {
-            let pace = Pace::new(PERIOD, PERIOD);
             loop {
-                pace.pause().await;
+                // By the wall clock, so that proxies ask together and leave a server time to refresh its cache.
+                let phase = UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() % PERIOD.as_nanos();
+                sleep(PERIOD - Duration::from_nanos(phase as u64)).await;
                 match self.next_round() {
                     Some(round) => drop(rounds.send_replace(Arc::new(round))),
                     None => self.waits.lock().clear(),
@@ -100,10 +102,10 @@ impl<'a, F: Fn() -> Vec<Arc<Activity>>> Detector<'a, F> {
 
     /// A host that is stuck only misses rounds, and hides no deadlock among the others.
     async fn watch(&self, host: HostId, mut rounds: watch::Receiver<Arc<Round>>) {
-        let mut pace = Pace::new(STALE_PAUSE, LONGEST_STALE_PAUSE);
+        let (mut pace, mut history) = (Pace::new(STALE_PAUSE, LONGEST_STALE_PAUSE), History::default());
         while rounds.changed().await.is_ok() {
             let round = rounds.borrow_and_update().clone();
-            let sample = self.sample(host, &round).await;
+            let sample = self.sample(host, round, &mut history).await;
             pace.note_answer(!matches!(sample, Ok(None)));
             match sample {
                 Ok(Some(waits)) => {
@@ -125,27 +127,33 @@ impl<'a, F: Fn() -> Vec<Arc<Activity>>> Detector<'a, F> {
     }
 
     /// `None` if the server's answer was stale.
-    async fn sample(&self, id: HostId, round: &Round) -> Result<Option<Vec<(Party, Party)>>> {
+    async fn sample(
+        &self,
+        id: HostId,
+        round: Arc<Round>,
+        history: &mut History<Arc<Round>>,
+    ) -> Result<Option<Vec<(Party, Party)>>> {
         if !round.connections.keys().any(|(host, _)| *host == id) {
             return Ok(Some(Vec::new()));
         }
-        let holder = |connection| round.connections.get(&(id, connection));
-        let party = |connection| {
-            holder(connection).map_or(Party::Outsider(id, connection), |each| Party::Session(each.turn))
-        };
         let host = self.coordinator.backends.host(id);
         let table = lock_waits_table(&*ask(host.info()).await?);
-        let mut transactions = Some(Vec::new());
+        let mut sample = Some((round.clone(), Vec::new()));
         for table in [Some(table), None] {
             match inquiry::engine_transactions(host, table, round.mark).await {
                 Err(error) if Requirement::is_refusal(&error) => continue,
                 listing => {
-                    transactions = Some(listing?).filter(|each| each.is_fresh).map(|each| each.transactions)
+                    let listing = listing?;
+                    sample = history.date(&listing, round).map(|round| (round, listing.transactions));
                 }
             }
             break;
         }
-        let Some(transactions) = transactions else { return Ok(None) };
+        let Some((round, transactions)) = sample else { return Ok(None) };
+        let holder = |connection| round.connections.get(&(id, connection));
+        let party = |connection| {
+            holder(connection).map_or(Party::Outsider(id, connection), |each| Party::Session(each.turn))
+        };
         let waiting = transactions.iter().filter(|each| each.awaits_lock);
         let mut waits: Vec<_> = waiting
             .map(|each| (party(each.connection), each.blocker.map_or(Party::Unknown, party)))

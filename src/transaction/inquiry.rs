@@ -67,9 +67,28 @@ pub async fn processes(host: &Host) -> Result<HashMap<u32, Process>> {
 pub struct Listing {
     pub transactions: Vec<EngineTransaction>,
     /// Whether it is known to have been made after the first question with this mark.
-    pub is_fresh: bool,
+    is_fresh: bool,
     /// If it differs from an earlier answer's, the listing was made after that answer.
-    pub digest: u64,
+    digest: u64,
+}
+
+/// One asker's last question, as a `T` from just before it, and the digest of its answer.
+pub struct History<T>(Option<(T, u64)>);
+
+impl<T> Default for History<T> {
+    fn default() -> Self {
+        Self(None)
+    }
+}
+
+impl<T: Clone> History<T> {
+    /// The latest question that the listing is known to be younger than. Anyone may have had it made.
+    pub fn date(&mut self, listing: &Listing, question: T) -> Option<T> {
+        match self.0.replace((question.clone(), listing.digest)) {
+            _ if listing.is_fresh => Some(question),
+            earlier => earlier.filter(|(_, digest)| *digest != listing.digest).map(|(question, _)| question),
+        }
+    }
 }
 
 pub struct EngineTransaction {

@@ -9,7 +9,7 @@ use tokio::time::{sleep, timeout};
 use super::Coordinator;
 use super::decisions::Outcome;
 use super::gate::Ticket;
-use super::inquiry::{self, Pace, Process, ask};
+use super::inquiry::{self, History, Pace, Process, ask};
 use super::ledger::Finding;
 use super::xid::Xid;
 use crate::backend::{Host, Requirement};
@@ -34,8 +34,7 @@ pub(super) struct Recovery<'a> {
     barrier: Option<Ticket>,
     has_looked: bool,
     pace: Pace,
-    /// When the server was last asked for its transactions, and the digest of its answer.
-    last_listing: Option<(Instant, u64)>,
+    listings: History<Instant>,
     branches: HashMap<Xid, Branch>,
 }
 
@@ -72,7 +71,7 @@ impl<'a> Recovery<'a> {
             host,
             barrier,
             has_looked: false,
-            last_listing: None,
+            listings: History::default(),
             pace: Pace::new(BUSY_PERIOD, PERIOD),
             branches: HashMap::new(),
         }
@@ -189,11 +188,7 @@ impl<'a> Recovery<'a> {
             }
             listing => listing?,
         };
-        let as_of = match self.last_listing.replace((asked_at, listing.digest)) {
-            _ if listing.is_fresh => asked_at,
-            Some((earlier, digest)) if digest != listing.digest => earlier,
-            _ => return Ok(None),
-        };
+        let Some(as_of) = self.listings.date(&listing, asked_at) else { return Ok(None) };
         // After a restart another connection has the owner's id, and may be waiting for the branch's locks.
         let holders = listing.transactions.iter().filter(|each| !each.awaits_lock);
         Ok(Some(Owners { connections: holders.map(|each| each.connection).collect(), as_of }))

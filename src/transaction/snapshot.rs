@@ -4,7 +4,7 @@ use super::gate::{Stay, Ticket};
 use super::links::{Branch, Link, LinkId, Links, Use};
 use crate::backend::{Reads, Setup};
 use crate::config::{HostId, Isolation, NodeId};
-use crate::wire::{Result, SqlError};
+use crate::wire::{ErrorKind, Result, SqlError};
 
 const SNAPSHOT_ATTEMPTS: usize = 5;
 /// More connections to one server would only queue there.
@@ -176,8 +176,13 @@ impl Links {
                 self.connection(*id).start();
             }
             for (id, store) in &pins {
-                let outcome = self.connection(*id).completion().await;
-                outcome.inspect_err(|error| coordinator.decisions.note_error(store.host, error))?;
+                match self.connection(*id).completion().await {
+                    // The table is younger than the branch's snapshot, so the branch has one.
+                    Err(error) if error.is(ErrorKind::ER_TABLE_DEF_CHANGED) => {}
+                    outcome => drop(
+                        outcome.inspect_err(|error| coordinator.decisions.note_error(store.host, error))?,
+                    ),
+                }
             }
             if ticket.is_overtaken() {
                 return Err(torn_read());

@@ -32,8 +32,9 @@ pub struct Xid {
 
 impl GlobalId {
     pub fn new(store: u64, store_host: u32) -> Self {
-        // 96 bits keep the name within XA's 64 bytes.
-        Self { store, store_host, serial: rand::random::<u128>() >> 32 }
+        // 96 bits keep the name within XA's 64 bytes. The time comes first, so that decision rows are appended.
+        let milliseconds = jiff::Timestamp::now().as_millisecond() as u64 & u64::MAX >> 20;
+        Self { store, store_host, serial: u128::from(milliseconds) << 52 | rand::random::<u128>() >> 76 }
     }
 
     /// `None` for a name that someone else made.

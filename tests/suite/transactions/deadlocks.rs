@@ -47,6 +47,29 @@ async fn a_cycle_is_found_among_many_hosts_of_one_server() {
 }
 
 #[tokio::test]
+async fn a_cycle_is_found_while_other_proxies_watch_the_same_servers() {
+    let cluster = Cluster::shared(&Flavour::ALL).await;
+    let (proxy, mut others) = (cluster.open().await, Vec::new());
+    for base in (10..50).step_by(8) {
+        let other = Proxy::start(cluster.conf()).await;
+        let (mut holder, mut waiter) = (other.connect().await, other.connect().await);
+        run_all(&mut holder, &format!("BEGIN; {}", add(base, 0))).await;
+        let wait = format!("BEGIN; {}; {}", add(base + 1, 0), add(base, 0));
+        others.push((other, holder, tokio::spawn(async move { run_all(&mut waiter, &wait).await })));
+    }
+    for _ in 0..4 {
+        let (mut clients, start) = ([proxy.connect().await, proxy.connect().await], Instant::now());
+        let errors = pay_in_a_ring(&mut clients, &[0, 1]).await;
+        println!("beside five other proxies, the cycle took {:?}", start.elapsed());
+        assert!(errors.len() == 1 && errors[0].contains("Deadlock found"), "{errors:?}");
+    }
+    for (_proxy, mut holder, waiter) in others {
+        run(&mut holder, "COMMIT").await;
+        waiter.await.unwrap();
+    }
+}
+
+#[tokio::test]
 async fn a_cycle_through_two_proxies_ends() {
     let cluster = Cluster::shared(&Flavour::ALL).await;
     let (one, other) = (cluster.open().await, Proxy::start(cluster.conf()).await);

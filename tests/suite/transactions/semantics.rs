@@ -121,3 +121,18 @@ async fn handle_distributed_transactions_refuses_or_logs() {
     eventually("it is logged", async || proxy.log().contains("distributed transaction")).await;
     assert_eq!([cluster.settled_balance(0).await, cluster.settled_balance(1).await], [1001, 1001]);
 }
+
+#[tokio::test]
+async fn a_decision_table_may_be_younger_than_a_snapshot() {
+    for first in Flavour::ALL {
+        let cluster = Cluster::shared(&both(first)).await;
+        let proxy = cluster.open().await;
+        let mut client = proxy.connect().await;
+        run_all(&mut client, "BEGIN; SELECT balance FROM accounts WHERE id = 0").await;
+        let rebuild = "ALTER TABLE _mycat_rs_decisions FORCE, ALGORITHM=COPY";
+        run(&mut cluster.nodes[0].connect().await, rebuild).await;
+        assert_eq!(rows(&mut client, "SELECT SUM(balance) FROM accounts").await, [TOTAL]);
+        run_all(&mut client, &format!("{}; {}; COMMIT", add(0, -1), add(1, 1))).await;
+        assert_eq!([cluster.settled_balance(0).await, cluster.settled_balance(1).await], [999, 1001]);
+    }
+}
