@@ -19,7 +19,7 @@ use crate::config::{Config, System};
 use crate::execute::Engine;
 use crate::layout::Refusal;
 use crate::layout::presence::Presence;
-use crate::service::{ControlSocket, Home, SpareDescriptor, accept_client};
+use crate::service::{ControlSocket, Home, SpareDescriptor, Workers, accept_client};
 use crate::session;
 use crate::transaction::{Activities, Status};
 use crate::wire::{ErrorKind, SqlError};
@@ -36,6 +36,8 @@ pub enum StartError {
     Listen { address: SocketAddr, cause: io::Error },
     #[error("cannot catch SIGHUP: {0}")]
     Signal(io::Error),
+    #[error("cannot start a thread: {0}")]
+    Thread(io::Error),
     #[error("the files do not fit the stored rows:\n{0}")]
     Layout(Refusal),
 }
@@ -48,6 +50,7 @@ pub struct Server {
     control: Option<ControlSocket>,
     hangups: Signal,
     presence: Presence,
+    workers: Workers,
 }
 
 /// Removes a session from the list, however its task ends.
@@ -70,6 +73,7 @@ impl Server {
             http: system.http_port.map(|port| listen(system, port)).transpose()?,
             control: None,
             hangups: signal(SignalKind::hangup()).map_err(StartError::Signal)?,
+            workers: Workers::start().map_err(StartError::Thread)?,
             presence,
             proxy,
         })
@@ -83,7 +87,7 @@ impl Server {
 
     /// Serves until `shutdown`, then drains.
     pub async fn run(self, shutdown: impl Future<Output = ()>) {
-        let Self { proxy, listener, manager, http, control, hangups, presence } = self;
+        let Self { proxy, listener, manager, http, control, hangups, presence, workers } = self;
         proxy.engine().statistics.note_time_of_day();
         let mut background = JoinSet::new();
         let in_force = proxy.clone();
@@ -100,7 +104,7 @@ impl Server {
         }
         tokio::select! {
             () = shutdown => {}
-            () = serve_clients(listener, &proxy) => {}
+            () = serve_clients(listener, &proxy, &workers) => {}
         }
         proxy.engine().is_offline.store(true, Ordering::Relaxed);
         let deadline = Instant::now() + DRAIN_TIME;
@@ -139,15 +143,19 @@ async fn accepted<T, F: Future<Output = io::Result<T>>>(accept: impl Fn() -> F) 
     }
 }
 
-async fn serve_clients(listener: TcpListener, proxy: &Proxy) {
+async fn serve_clients(listener: TcpListener, proxy: &Proxy, workers: &Workers) {
     let spare = SpareDescriptor::default();
     loop {
-        let (socket, address) = accepted(|| accept_client(&listener, &spare)).await;
+        let accept = || async {
+            let (socket, address) = accept_client(&listener, &spare).await?;
+            Ok((socket.into_std()?, address))
+        };
+        let (socket, address) = accepted(accept).await;
         let activity = proxy.activities.register(address);
         let registration = Registration(proxy.activities.clone(), activity.id);
         let (engine, activities, own) = (proxy.engine(), proxy.activities.clone(), activity.clone());
         // Made inside the task: a future that is moved in is stored twice.
-        let task = tokio::spawn(async move {
+        let task = workers.least_busy().spawn(async move {
             if let Err(error) = session::serve(socket, engine, activities, own).await {
                 tracing::debug!(session = registration.1, "client left: {error}");
             }

@@ -8,8 +8,11 @@
 
 use std::future::poll_fn;
 use std::hash::BuildHasher;
+use std::ops::Range;
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 use std::time::Duration;
 
@@ -18,9 +21,9 @@ use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep};
 
 use super::{Connection, Pool, Reply, Settings, Setup};
-use crate::wire::{Columns, Result};
+use crate::wire::{Columns, Result, current_runtime};
 
-const MAX_READS: usize = 32;
+const MAX_READS: usize = 64;
 /// A reply that takes longer is stuck, perhaps behind a lock, and must not hold up the rest.
 const STALL: Duration = Duration::from_millis(20);
 /// Larger rows gain nothing from sharing, and delay others.
@@ -28,22 +31,29 @@ const SMALL_ROW: usize = 16 << 10;
 /// With fewer connections in use, a read is unlikely to find company.
 const BUSY_CONNECTIONS: usize = 2;
 /// Threads collect their batches apart, so that they rarely meet at a lock.
-const COLLECTORS: usize = 16;
+const COLLECTORS: usize = 32;
 
 #[derive(Default)]
-pub struct Batches([Mutex<Vec<Batch>>; COLLECTORS]);
+pub struct Batches {
+    collectors: [Mutex<Vec<Batch>>; COLLECTORS],
+    /// Whether the last leader found company.
+    is_crowded: AtomicBool,
+}
 
 struct Batch {
     /// Tells it from the others of its collector.
     id: usize,
     settings: Arc<Settings>,
     database: String,
-    reads: Vec<(Vec<u8>, oneshot::Sender<Answer>)>,
+    /// The statements, end to end.
+    sql: Vec<u8>,
+    /// Each with its place in `sql`.
+    reads: Vec<(Range<usize>, oneshot::Sender<Answer>)>,
 }
 
 pub enum Answer {
     Found {
-        columns: Columns,
+        columns: Arc<Columns>,
         row: Option<Vec<u8>>,
     },
     /// Run it alone.
@@ -75,17 +85,24 @@ impl Drop for Claim<'_> {
 impl Pool {
     #[inline]
     pub fn is_worth_batching(&self) -> bool {
-        self.lent() >= BUSY_CONNECTIONS
+        self.batches.is_crowded.load(Relaxed) || self.lent() >= BUSY_CONNECTIONS
     }
 
-    /// `sql` must return one row at most, take no locks and change nothing.
-    pub async fn read_in_batch(self: &Arc<Self>, setup: &Setup<'_>, sql: Vec<u8>) -> Answer {
-        let thread = foldhash::fast::FixedState::default().hash_one(std::thread::current().id());
+    /// The statement that `write` appends must return one row at most, take no locks and change nothing.
+    pub async fn read_in_batch(
+        self: &Arc<Self>,
+        setup: &Setup<'_>,
+        write: impl FnOnce(&mut Vec<u8>),
+    ) -> Answer {
+        let thread = foldhash::fast::FixedState::default().hash_one(current_runtime());
         let (sender, answer) = oneshot::channel();
-        let mut claim = join(&self.batches.0[thread as usize % COLLECTORS], setup, (sql, sender));
+        let mut claim = join(&self.batches.collectors[thread as usize % COLLECTORS], setup, write, sender);
         if claim.id.is_some() {
-            let_others_run().await;
-            if let Some(batch) = claim.take().filter(|batch| batch.reads.len() > 1) {
+            // Until the ready sessions have run, and then those whose commands have arrived meanwhile.
+            tokio::task::yield_now().await;
+            let batch = claim.take().filter(|batch| batch.reads.len() > 1);
+            self.batches.is_crowded.store(batch.is_some(), Relaxed);
+            if let Some(batch) = batch {
                 Box::pin(run(self, setup, batch)).await;
             }
         }
@@ -97,34 +114,27 @@ impl Pool {
 fn join<'a>(
     collector: &'a Mutex<Vec<Batch>>,
     setup: &Setup<'_>,
-    read: (Vec<u8>, oneshot::Sender<Answer>),
+    write: impl FnOnce(&mut Vec<u8>),
+    sender: oneshot::Sender<Answer>,
 ) -> Claim<'a> {
+    let mut claim = Claim { collector, id: None };
     let mut batches = collector.lock();
-    let has_room = |batch: &&mut Batch| {
+    let has_room = |batch: &Batch| {
         batch.reads.len() < MAX_READS && batch.database == setup.database && batch.settings == *setup.settings
     };
-    if let Some(batch) = batches.iter_mut().find(has_room) {
-        batch.reads.push(read);
-        return Claim { collector, id: None };
-    }
-    let id = batches.iter().map(|batch| batch.id + 1).max().unwrap_or(0);
-    let mut reads = Vec::with_capacity(MAX_READS);
-    reads.push(read);
-    batches.push(Batch { id, settings: setup.settings.clone(), database: setup.database.to_owned(), reads });
-    Claim { collector, id: Some(id) }
-}
-
-/// Goes to the back of the run queue. Tokio's own yield would also poll for I/O, which is a system call.
-async fn let_others_run() {
-    let mut has_yielded = false;
-    poll_fn(|context| {
-        if std::mem::replace(&mut has_yielded, true) {
-            return Poll::Ready(());
-        }
-        context.waker().wake_by_ref();
-        Poll::Pending
-    })
-    .await;
+    let position = batches.iter().position(has_room).unwrap_or_else(|| {
+        let id = *claim.id.insert(batches.iter().map(|batch| batch.id + 1).max().unwrap_or(0));
+        let (settings, database) = (setup.settings.clone(), setup.database.to_owned());
+        let (sql, reads) = (Vec::with_capacity(MAX_READS * 64), Vec::with_capacity(MAX_READS));
+        batches.push(Batch { id, settings, database, sql, reads });
+        batches.len() - 1
+    });
+    let Batch { sql, reads, .. } = &mut batches[position];
+    let start = sql.len();
+    write(sql);
+    reads.push((start..sql.len(), sender));
+    drop(batches);
+    claim
 }
 
 /// A read whose sender is dropped unanswered runs alone. A connection left with replies due is closed.
@@ -132,10 +142,10 @@ async fn run(pool: &Arc<Pool>, setup: &Setup<'_>, batch: Batch) {
     let Some(mut connection) = pool.lend_spare(setup).await else { return };
     connection.arrange(setup);
     connection.set_autocommit(true);
-    batch.reads.iter().for_each(|(sql, _)| connection.send(sql));
-    let mut stall = pin!(sleep(STALL));
+    batch.reads.iter().for_each(|(place, _)| connection.send(&batch.sql[place.clone()]));
+    let (mut stall, mut known_columns) = (pin!(sleep(STALL)), Vec::new());
     for (_, sender) in batch.reads {
-        let mut reply = pin!(read_reply(&mut connection));
+        let mut reply = pin!(read_reply(&mut connection, &mut known_columns));
         let mut is_timed = false;
         let answer = poll_fn(|context| match reply.as_mut().poll(context) {
             Poll::Ready(answer) => Poll::Ready(Some(answer)),
@@ -151,9 +161,12 @@ async fn run(pool: &Arc<Pool>, setup: &Setup<'_>, batch: Batch) {
     }
 }
 
-async fn read_reply(connection: &mut Connection) -> Result<Answer> {
+async fn read_reply(connection: &mut Connection, known_columns: &mut Vec<Arc<Columns>>) -> Result<Answer> {
     let Reply::Rows = connection.reply().await? else { return Ok(Answer::Unsuited) };
-    let (columns, mut found, mut is_suited) = (connection.columns().clone(), None, true);
+    let known = known_columns.iter().find(|each| ***each == *connection.columns()).cloned();
+    let columns =
+        known.unwrap_or_else(|| known_columns.push_mut(Arc::new(connection.columns().clone())).clone());
+    let (mut found, mut is_suited) = (None, true);
     let keep = |row: &[u8]| {
         is_suited &= found.is_none() && row.len() <= SMALL_ROW;
         found = is_suited.then(|| row.to_vec());

@@ -11,6 +11,7 @@ use tokio::net::TcpStream;
 use super::Settings;
 use super::release::Release;
 use super::sockets::{Socket, Sockets, Tether};
+use super::statements::Statements;
 use crate::config::Endpoint;
 use crate::wire::dial::{self, Credentials, LoginError};
 use crate::wire::{self, Cells, Channel, Columns, Command, Completion, PrepareReply, Result, SqlError};
@@ -20,6 +21,10 @@ use crate::wire::{ErrorKind, StatusFlags};
 const OPENING_STATEMENT: &str = "SET autocommit=1,net_write_timeout=3600,completion_type=0";
 /// MariaDB's `ER_CONNECTION_KILLED` and MySQL's `ER_CLIENT_INTERACTION_TIMEOUT`.
 const FAREWELL_ERRORS: [u16; 3] = [ErrorKind::ER_SERVER_SHUTDOWN as u16, 1927, 4031];
+
+/// A server's reasons not to prepare a statement that it would run.
+const UNPREPARABLE: [ErrorKind; 3] =
+    [ErrorKind::ER_MAX_PREPARED_STMT_COUNT_REACHED, ErrorKind::ER_UNSUPPORTED_PS, ErrorKind::ER_PARSE_ERROR];
 
 const FILE_PACKET: usize = 64 << 10;
 
@@ -75,6 +80,9 @@ pub struct Connection {
     columns: Columns,
     /// The current row, where it had to be converted from the binary protocol.
     converted: Option<Vec<u8>>,
+    statements: Statements,
+    /// The runtime that it was last lent to, which watches its socket.
+    pub(super) home: Option<tokio::runtime::Id>,
 }
 
 impl Connection {
@@ -83,6 +91,7 @@ impl Connection {
         label: Arc<str>,
         found_rows: bool,
         sockets: &Arc<Sockets>,
+        statements: Statements,
     ) -> Result<Self> {
         let credentials = Credentials { user: &endpoint.user, password: &endpoint.password.0, found_rows };
         let login = async {
@@ -111,11 +120,15 @@ impl Connection {
             is_soiled: false,
             columns: Columns::default(),
             converted: None,
+            statements,
+            home: wire::current_runtime(),
         };
         connection.send_quietly(OPENING_STATEMENT);
-        connection.send("SELECT VERSION()");
-        let version = connection.rows().await?.concat().pop().flatten().unwrap_or_default();
-        connection.release = Release::of(&String::from_utf8_lossy(&version));
+        connection.send("SELECT VERSION(), @@max_prepared_stmt_count");
+        let row = connection.rows().await?.concat();
+        let [Some(version), Some(limit)] = &row[..] else { return Err(connection.lose("malformed reply")) };
+        connection.release = Release::of(&String::from_utf8_lossy(version));
+        connection.statements.server_limit = String::from_utf8_lossy(limit).parse().unwrap_or(0);
         Ok(connection)
     }
 
@@ -159,6 +172,7 @@ impl Connection {
         }
         self.queue(Command::COM_RESET_CONNECTION, Expected::Quiet, |_| {});
         self.send_quietly(OPENING_STATEMENT);
+        self.statements.clear();
         (self.settings, self.autocommit, self.clock) = (Arc::default(), true, None);
         true
     }
@@ -190,7 +204,7 @@ impl Connection {
 
     /// Whether it is likely to need no statement to reach `setup`.
     pub(super) fn fits(&self, setup: &Setup<'_>, autocommit: bool) -> bool {
-        self.settings.fingerprint() == setup.settings.fingerprint()
+        self.settings == *setup.settings
             && (self.autocommit, self.found_rows) == (autocommit, setup.found_rows)
             && self.database == setup.database
     }
@@ -198,7 +212,7 @@ impl Connection {
     /// Queues what brings the connection to `setup`, and tells whether any of that could be refused.
     pub fn arrange(&mut self, setup: &Setup<'_>) -> bool {
         let before = self.expected.len();
-        if !Arc::ptr_eq(&self.settings, setup.settings) && self.settings != *setup.settings {
+        if self.settings != *setup.settings {
             self.send_quietly(&self.settings.statement_towards(setup.settings, self.release));
             self.settings = setup.settings.clone();
         }
@@ -250,13 +264,54 @@ impl Connection {
     /// values. They still come out as text rows. Earlier replies must have been read.
     pub async fn send_exact(&mut self, sql: &[u8]) -> Result<()> {
         let id = self.prepare(sql).await?.id;
+        self.send_prepared(id, &[]);
+        self.close_statement(id);
+        Ok(())
+    }
+
+    /// The id of the statement that `write` makes, with `count` parameters, which the connection keeps
+    /// prepared. `None` if it cannot. Earlier replies must have been read.
+    #[inline]
+    pub async fn keep_prepared(
+        &mut self,
+        count: usize,
+        write: impl FnOnce(&mut Vec<u8>),
+    ) -> Result<Option<u32>> {
+        let mut key = Vec::with_capacity(256);
+        write(&mut key);
+        let length = key.len();
+        key.put_slice(self.settings.fingerprint());
+        key.put_slice(self.database.as_bytes());
+        if let Some(id) = self.statements.find(&key) {
+            return Ok(id);
+        }
+        let Some(room) = self.statements.room() else { return Ok(None) };
+        let id = match Box::pin(self.prepare(&key[..length])).await {
+            Ok(reply) if reply.parameters.len() == count => Some(reply.id),
+            Ok(reply) => {
+                self.close_statement(reply.id);
+                None
+            }
+            Err(error) if !self.is_broken && UNPREPARABLE.iter().any(|&kind| error.is(kind)) => None,
+            Err(error) => return Err(error),
+        };
+        self.statements.keep(&key, id, room);
+        Ok(id)
+    }
+
+    /// Queues an execution. Its rows come out as text rows, with every digit.
+    pub fn send_prepared(&mut self, id: u32, arguments: &[u8]) {
         self.queue(Command::COM_STMT_EXECUTE, Expected::Binary, |out| {
             out.put_u32_le(id);
             out.put_u8(0);
             out.put_u32_le(1);
+            out.put_slice(arguments);
         });
-        self.close_statement(id);
-        Ok(())
+    }
+
+    pub(super) fn close_unused_statements(&mut self) {
+        self.statements.take_unused().into_iter().for_each(|id| self.close_statement(id));
+        self.start();
     }
 
     /// Sends a `LOAD DATA LOCAL` and, whatever file the server asks for, these bytes. Earlier replies must have been read.

@@ -14,6 +14,7 @@ mod requirements;
 mod server;
 mod settings;
 mod sockets;
+mod statements;
 mod tls;
 
 use std::sync::Arc;

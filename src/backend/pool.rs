@@ -13,13 +13,14 @@ use tokio::time::timeout;
 
 use super::batch::Batches;
 use super::sockets::{Socket, Sockets};
+use super::statements::{STATEMENTS_PER_POOL, Statements};
 use super::{Connection, Setup};
 use crate::config::Endpoint;
-use crate::wire::{ErrorKind, Result, SqlError};
+use crate::wire::{ErrorKind, Result, SqlError, current_runtime};
 
 pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// How many idle connections are looked at for one that needs no change of state.
-const SEARCH_DEPTH: usize = 16;
+const SEARCH_DEPTH: usize = 32;
 const IDLE_SPELL: Duration = Duration::from_secs(60);
 
 /// Stands for a server's address, under any configuration.
@@ -42,6 +43,7 @@ pub struct Pool {
     pub(super) troubled: Notify,
     pub(super) severed: Notify,
     sockets: Arc<Sockets>,
+    statement_allowance: Arc<Semaphore>,
     /// How often it was used to read, and to write.
     uses: [AtomicU64; 2],
     pub(super) batches: Batches,
@@ -77,6 +79,7 @@ impl Pool {
             troubled: Notify::new(),
             severed: Notify::new(),
             sockets: Arc::default(),
+            statement_allowance: Arc::new(Semaphore::new(STATEMENTS_PER_POOL)),
             uses: Default::default(),
             server_key: ServerKey(
                 foldhash::quality::FixedState::default().hash_one((&endpoint.host, endpoint.port)),
@@ -184,6 +187,7 @@ impl Pool {
             if idle.since.elapsed() >= IDLE_SPELL {
                 let surplus = idle.low_water.min(idle.connections.len().saturating_sub(minimum));
                 idle.connections.drain(..surplus);
+                idle.connections.iter_mut().for_each(|connection| connection.close_unused_statements());
                 (idle.low_water, idle.since) = (idle.connections.len(), Instant::now());
             }
         }
@@ -210,9 +214,10 @@ impl Pool {
     }
 
     fn take_idle(&self, setup: &Setup<'_>, autocommit: bool) -> Option<Box<Connection>> {
-        let mut idle = self.idle.lock();
+        let (here, mut idle) = (current_runtime(), self.idle.lock());
         let newest_first = || idle.connections.iter().enumerate().rev();
-        let ready = newest_first().take(SEARCH_DEPTH).find(|(_, each)| each.fits(setup, autocommit));
+        let fitting = || newest_first().take(SEARCH_DEPTH).filter(|(_, each)| each.fits(setup, autocommit));
+        let ready = fitting().find(|(_, each)| each.home == here).or_else(|| fitting().next());
         let usable = || newest_first().find(|(_, each)| each.counts_found_rows() == setup.found_rows);
         let Some((index, _)) = ready.or_else(usable) else {
             // A new connection is about to open, which must not take the pool past its size.
@@ -222,14 +227,16 @@ impl Pool {
             return None;
         };
         idle.low_water = idle.low_water.min(idle.connections.len() - 1);
+        idle.connections[index].home = here;
         Some(idle.connections.remove(index))
     }
 
     async fn connect(&self, found_rows: bool) -> Result<Box<Connection>> {
         self.check_answering()?;
+        let statements = Statements::new(self.statement_allowance.clone());
         let opening = timeout(
             CONNECT_TIMEOUT,
-            Connection::open(&self.endpoint, self.label.clone(), found_rows, &self.sockets),
+            Connection::open(&self.endpoint, self.label.clone(), found_rows, &self.sockets, statements),
         );
         let connection =
             opening.await.unwrap_or_else(|_| Err(SqlError::unreachable(&self.label, "connecting timed out")));

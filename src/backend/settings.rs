@@ -1,17 +1,25 @@
 //! The session variables that a connection must hold to speak for a client.
 
 use std::collections::BTreeMap;
-use std::hash::BuildHasher;
+
+use sha2::{Digest, Sha256};
 
 use super::release::Release;
 
 /// Variables by the name that `SET` takes (`sql_mode`, ``@`total` ``), each with its value as ASCII SQL.
 /// A variable that is not listed has the server's default.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Eq)]
 pub struct Settings {
-    /// First, so that unequal settings differ at once.
-    fingerprint: u64,
+    /// Stands for the values in comparisons, so no client may be able to make two alike.
+    fingerprint: [u8; 32],
     values: BTreeMap<String, String>,
+}
+
+impl PartialEq for Settings {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        self.fingerprint == other.fingerprint
+    }
 }
 
 impl Default for Settings {
@@ -22,11 +30,15 @@ impl Default for Settings {
 
 impl Settings {
     fn of(values: BTreeMap<String, String>) -> Self {
-        Self { fingerprint: foldhash::quality::FixedState::default().hash_one(&values), values }
+        let texts = values.iter().flat_map(|(name, value)| [name, value]);
+        let digest = texts.fold(Sha256::new(), |digest, text| {
+            digest.chain_update(text.len().to_le_bytes()).chain_update(text)
+        });
+        Self { fingerprint: digest.finalize().into(), values }
     }
 
-    pub fn fingerprint(&self) -> u64 {
-        self.fingerprint
+    pub(super) fn fingerprint(&self) -> &[u8] {
+        &self.fingerprint
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {

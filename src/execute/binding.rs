@@ -1,10 +1,14 @@
 //! Choosing a physical table for each logical one.
 
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use super::{Executor, Job, State};
 use crate::config::{HostId, NodeId};
-use crate::plan::{Hole, Plan, Shards, SourceId, Template, Unit, put_keys_of_shard};
+use crate::plan::{Hole, KeysByShard, Plan, Shards, SourceId, Template, Unit};
 use crate::sql::literal::quote_name;
 
 /// The shard of each table in one statement for one backend.
@@ -14,6 +18,8 @@ pub struct Binding {
     pub host: HostId,
     /// By [`SourceId`].
     shards: SmallVec<[usize; 4]>,
+    /// By token, the statement's lists of keys, which are divided once for all its bindings.
+    lists: Option<Arc<Mutex<HashMap<usize, KeysByShard>>>>,
 }
 
 impl Binding {
@@ -42,7 +48,13 @@ impl Binding {
             }
             Hole::Keys { source, list } => {
                 let key = job.plan.table(source).key.as_ref().expect("the list is of its keys");
-                put_keys_of_shard(job.source.text(list), key, self.shard(source), job.source.dialect, sql);
+                let divide = || KeysByShard::of(job.source.text(list), key, job.source.dialect);
+                match &self.lists {
+                    Some(lists) => {
+                        lists.lock().entry(list).or_insert_with(divide).put(self.shard(source), sql)
+                    }
+                    None => divide().put(self.shard(source), sql),
+                }
             }
             Hole::Value(_) => state.fill(hole, sql),
             _ => other(hole, sql),
@@ -111,7 +123,7 @@ impl Executor {
                 let shard = fixed[source.0].or_else(|| used.table.shard_on(node)).or_else(on_host)?;
                 shards[source.0] = Some(shard).filter(|&shard| used.table.shards[shard].host == host)?;
             }
-            Some(Binding { node, host, shards })
+            Some(Binding { node, host, shards, lists: None })
         };
         let mut chosen =
             plan.tables().filter_map(|(source, used)| Some(&used.table.shards[fixed[source.0]?]));
@@ -146,11 +158,12 @@ impl Executor {
         }
         let shards =
             unit.anchors.iter().fold(limit, |shards, &anchor| shards.intersect(self.shards_of(job, anchor)));
-        shards
-            .to_ask(unit.nodes.len())
-            .into_iter()
-            .map(|index| self.beside(job.plan, unit.nodes[index], Some(index)))
-            .collect()
+        let lists = Some(Arc::default());
+        let binding = |index: usize| Binding {
+            lists: lists.clone(),
+            ..self.beside(job.plan, unit.nodes[index], Some(index))
+        };
+        shards.to_ask(unit.nodes.len()).into_iter().map(binding).collect()
     }
 
     /// Binds spread tables to their shard of this index, and the others to their copy on the node.
@@ -161,6 +174,6 @@ impl Executor {
             shards[source.0] =
                 index.filter(|_| used.table.is_spread()).or_else(|| used.table.shard_on(node)).unwrap_or(0);
         }
-        Binding { node, host: self.engine.config.node(node).host, shards }
+        Binding { node, host: self.engine.config.node(node).host, shards, lists: None }
     }
 }

@@ -37,6 +37,36 @@ pub(super) async fn send(
     Ok(())
 }
 
+/// Sends the client's prepared statement as one, if it is one and the connection can keep it.
+/// `write` must keep each `?` once, and in its order.
+#[inline]
+pub(super) async fn send_prepared(
+    connection: &mut Connection,
+    job: Job<'_>,
+    write: impl FnOnce(Job<'_>, &mut Vec<u8>),
+) -> Result<bool> {
+    let Some((id, arguments)) = keep_prepared(connection, job, write).await? else { return Ok(false) };
+    connection.send_prepared(id, arguments);
+    Ok(true)
+}
+
+/// The same without sending: the statement's id there, and its arguments.
+#[inline]
+pub(super) async fn keep_prepared<'j>(
+    connection: &mut Connection,
+    job: Job<'j>,
+    write: impl FnOnce(Job<'_>, &mut Vec<u8>),
+) -> Result<Option<(u32, &'j [u8])>> {
+    // A server fixes the types of variables when it prepares.
+    let is_plain = |effects: &Effects| !effects.changes_session() && effects.read_variables.is_empty();
+    let Some(execution) = job.source.execution.filter(|_| is_plain(&job.plan.effects)) else {
+        return Ok(None);
+    };
+    let source = &execution.statement.in_place_of(job.source);
+    let id = connection.keep_prepared(execution.count, |sql| write(Job { source, ..job }, sql)).await?;
+    Ok(id.map(|id| (id, execution.arguments)))
+}
+
 /// Passes the next reply on, at the pace of its reader.
 #[inline]
 pub(super) async fn forward<R>(

@@ -30,6 +30,8 @@ pub struct Planned {
     pub(super) is_checked: OnceLock<()>,
     /// Set once one of its reads has held up a batch; it lasts as long as the plan.
     pub(super) is_unbatchable: OnceLock<()>,
+    /// Set once it has returned many rows.
+    pub(super) is_bulky: OnceLock<()>,
     pub(super) shapes: Shapes,
     generation: u64,
     expiry: Instant,
@@ -117,6 +119,7 @@ impl Executor {
             layout: OnceLock::new(),
             is_checked: OnceLock::new(),
             is_unbatchable: OnceLock::new(),
+            is_bulky: OnceLock::new(),
             shapes: Shapes::default(),
             generation,
             expiry,

@@ -9,6 +9,9 @@ use crate::sql::Scanned;
 use crate::transaction::{Pin, Use};
 use crate::wire::{Completion, ErrorKind, Result, SqlError};
 
+/// Past this, converting a prepared statement's rows costs more than parsing its text.
+const BULKY_ROWS: u64 = 200;
+
 /// Writes the LIMIT that the session or the schema adds to a query, if any.
 pub(super) fn put_implicit_limit(hole: Hole, limit: Option<u64>, sql: &mut Vec<u8>) {
     if let (Hole::ImplicitLimit, Some(limit)) = (hole, limit) {
@@ -41,6 +44,9 @@ impl Executor {
             Some(binding) => self.relay(job, read, planned, &binding, limit, output).await?,
             None => Box::pin(self.read_widely(job, read, planned, limit, output)).await?,
         };
+        if output.seen > BULKY_ROWS {
+            let _ = planned.is_bulky.set(());
+        }
         if !job.plan.effects.counts_found_rows && !job.mode.is_internal {
             self.state.found_rows = output.seen.min(output.skip.saturating_add(output.take));
         }
@@ -67,9 +73,10 @@ impl Executor {
             .usage
             .nodes
             .extend((!job.mode.explains && job.plan.tables().next().is_some()).then_some(binding.node));
-        let write = |sql: &mut Vec<u8>| {
+        let write_as = |job: Job<'_>, sql: &mut Vec<u8>| {
             binding.render(&job.plan.whole, job, state, sql, |hole, sql| put_implicit_limit(hole, limit, sql))
         };
+        let write = |sql: &mut Vec<u8>| write_as(job, sql);
         if job.mode.explains {
             let mut sql = Vec::new();
             write(&mut sql);
@@ -91,11 +98,10 @@ impl Executor {
             && !host.spreads(links.reading.reads)
             && planned.is_unbatchable.get().is_none();
         if can_batch && pool.is_worth_batching() {
-            let mut sql = Vec::with_capacity(job.source.sql.len() + 64);
-            write(&mut sql);
-            match pool.read_in_batch(&setup, sql).await {
+            match pool.read_in_batch(&setup, write).await {
                 Answer::Found { columns, row } => {
                     pool.count(false);
+                    state.usage.was_batched = true;
                     output.columns(columns.iter().map(|column| logical_column(job.plan, column)))?;
                     return row.map_or(Ok(false), |row| output.row(&row)).map(|_| Completion::default());
                 }
@@ -110,7 +116,9 @@ impl Executor {
             links.pin(link, Pin::NamedLocks);
         }
         let connection = links.connection(link);
-        converse::send(connection, state, &job.plan.effects, job.mode, flavour, write).await?;
+        if planned.is_bulky.get().is_some() || !converse::send_prepared(connection, job, write_as).await? {
+            converse::send(connection, state, &job.plan.effects, job.mode, flavour, write).await?;
+        }
         let completion = converse::forward(connection, output, job).await?;
         converse::absorb(connection, state, &job.plan.effects, &completion).await?;
         Ok(completion)

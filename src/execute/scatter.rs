@@ -1,5 +1,7 @@
 //! Statements sent to several shards at once, and the rows that come back from each.
 
+use foldhash::HashSet;
+
 use super::spool::{Spool, SpoolReader};
 use super::{Binding, Executor, Flavour, Job, Sink, State, fetch_warnings};
 use crate::backend::{Reply, Setup, Step};
@@ -10,7 +12,6 @@ use crate::wire::{Columns, Result, SqlError};
 pub(super) struct Scatter<'l> {
     links: &'l mut Links,
     cursors: Vec<Cursor>,
-    is_exact: bool,
     /// Those of the first result.
     pub columns: Columns,
     warnings: u64,
@@ -20,6 +21,7 @@ pub(super) struct Scatter<'l> {
 
 struct Cursor {
     link: LinkId,
+    is_last_on_link: bool,
     /// The statement, until it can be sent.
     unsent: Option<Vec<u8>>,
     position: Position,
@@ -65,22 +67,52 @@ impl<'l> Scatter<'l> {
         is_exact: bool,
         mut write: impl FnMut(&Binding, &mut Vec<u8>),
     ) -> Result<Self> {
-        let mut cursors: Vec<Cursor> = Vec::with_capacity(bindings.len());
-        for binding in bindings {
-            let (link, mut unsent) = (lanes.of(binding.node), None);
-            let connection = links.connection(link);
+        let mut scatter = Self::over(links, lanes, bindings);
+        let mut has_sent = HashSet::default();
+        for (binding, cursor) in bindings.iter().zip(&mut scatter.cursors) {
+            let connection = scatter.links.connection(cursor.link);
             if !is_exact {
                 connection.send_with(|sql| write(binding, sql));
             } else {
-                write(binding, unsent.insert(Vec::new()));
-                if let Some(sql) = unsent.take_if(|_| cursors.iter().all(|earlier| earlier.link != link)) {
+                write(binding, cursor.unsent.insert(Vec::new()));
+                if let Some(sql) = cursor.unsent.take_if(|_| has_sent.insert(cursor.link)) {
                     connection.send_exact(&sql).await?;
                 }
             }
-            connection.start();
-            cursors.push(Cursor { link, unsent, position: Position::Unopened });
+            if cursor.is_last_on_link {
+                connection.start();
+            }
         }
-        Ok(Self { links, cursors, is_exact, columns: Columns::default(), warnings: 0, warned: Vec::new() })
+        Ok(scatter)
+    }
+
+    /// The same with a statement that each binding's connection keeps prepared: its id and its arguments.
+    pub fn start_prepared(
+        links: &'l mut Links,
+        lanes: &Lanes,
+        bindings: &[Binding],
+        statements: &[(u32, &[u8])],
+    ) -> Self {
+        let scatter = Self::over(links, lanes, bindings);
+        for (cursor, (id, arguments)) in scatter.cursors.iter().zip(statements) {
+            let connection = scatter.links.connection(cursor.link);
+            connection.send_prepared(*id, arguments);
+            if cursor.is_last_on_link {
+                connection.start();
+            }
+        }
+        scatter
+    }
+
+    fn over(links: &'l mut Links, lanes: &Lanes, bindings: &[Binding]) -> Self {
+        let mut seen = HashSet::default();
+        let cursor = |binding: &Binding| {
+            let link = lanes.of(binding.node);
+            Cursor { link, is_last_on_link: seen.insert(link), unsent: None, position: Position::Unopened }
+        };
+        let mut cursors: Vec<Cursor> = bindings.iter().rev().map(cursor).collect();
+        cursors.reverse();
+        Self { links, cursors, columns: Columns::default(), warnings: 0, warned: Vec::new() }
     }
 
     pub fn len(&self) -> usize {
@@ -91,8 +123,7 @@ impl<'l> Scatter<'l> {
     pub async fn open_all(&mut self, spool_limit: u64) -> Result<()> {
         for index in 0..self.len() {
             self.open(index).await?;
-            let link = self.cursors[index].link;
-            if self.has_row(index) && self.cursors[index + 1..].iter().any(|later| later.link == link) {
+            if self.has_row(index) && !self.cursors[index].is_last_on_link {
                 let mut spool = Spool::new(spool_limit);
                 while self.has_row(index) {
                     spool.row(self.row(index))?;
@@ -112,7 +143,7 @@ impl<'l> Scatter<'l> {
             return Ok(());
         }
         let connection = self.links.connection(cursor.link);
-        if let Some(sql) = cursor.unsent.take().filter(|_| self.is_exact) {
+        if let Some(sql) = cursor.unsent.take() {
             connection.send_exact(&sql).await?;
         }
         let Reply::Rows = connection.reply().await? else { return Err(SqlError::malformed()) };

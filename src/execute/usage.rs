@@ -21,6 +21,7 @@ pub struct Usage {
     pub rows: u64,
     pub gathered_rows: u64,
     pub has_failed: bool,
+    pub was_batched: bool,
     planned: Option<Arc<Planned>>,
     /// For a user whom the plan has no room for.
     own_shape: Option<Arc<Shape>>,

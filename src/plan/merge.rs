@@ -15,6 +15,8 @@ pub struct Merge {
     /// From there to the end of ORDER BY.
     pub body: Template,
     pub lock: Template,
+    /// The tokens of the FROM and WHERE clauses, which a shard gets once and unchanged in order.
+    pub filter: Span,
     /// Each shard returns its rows in this order.
     pub keys: Vec<MergeKey>,
     pub combine: Combine,
@@ -125,6 +127,7 @@ impl Merge {
             head: edits.splice(Span::new(query.span.start, select.items_span.end)),
             body,
             lock: edits.splice(query.tail.lock),
+            filter: select.rows_span,
             keys,
             combine,
             is_grouped: query.is_grouped(),

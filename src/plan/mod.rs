@@ -28,7 +28,7 @@ pub use locality::Unit;
 pub use merge::{Combine, Fold, Merge, MergeKey};
 pub use read::{Read, Spread};
 pub use references::{References, TableReference};
-pub use route::{Route, Shards, put_keys_of_shard};
+pub use route::{KeysByShard, Route, Shards};
 pub use template::{Edits, Hole, Piece, SessionValue, Template};
 
 use self::bound::Bound;

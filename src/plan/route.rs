@@ -84,19 +84,41 @@ impl Shards {
     }
 }
 
-/// Appends the literals of a list that can equal a key on `shard`. If none can, its first stays.
-pub fn put_keys_of_shard(list: &[u8], key: &ShardKey, shard: usize, dialect: &Dialect, sql: &mut Vec<u8>) {
-    let start = sql.len();
-    let is_elsewhere = |cell| {
-        Literal::read(cell, dialect)
-            .is_some_and(|literal| matches!(key.seek(&literal), Sought::At(own) if own != shard))
-    };
-    for cell in RowCells::of(list, dialect).filter(|cell| !is_elsewhere(cell)) {
-        sql.extend((sql.len() > start).then_some(b','));
-        sql.extend_from_slice(cell);
+/// A list of literals, divided by the shard on which each can equal a key.
+#[derive(Debug, Default)]
+pub struct KeysByShard {
+    /// In all three, each literal follows a comma.
+    placed: foldhash::HashMap<usize, Vec<u8>>,
+    anywhere: Vec<u8>,
+    first: Vec<u8>,
+}
+
+impl KeysByShard {
+    pub fn of(list: &[u8], key: &ShardKey, dialect: &Dialect) -> Self {
+        let mut keys = Self::default();
+        for cell in RowCells::of(list, dialect) {
+            let part = match Literal::read(cell, dialect).map(|literal| key.seek(&literal)) {
+                Some(Sought::At(shard)) => keys.placed.entry(shard).or_default(),
+                _ => &mut keys.anywhere,
+            };
+            part.push(b',');
+            part.extend_from_slice(cell);
+            if keys.first.is_empty() {
+                keys.first = [b",", cell].concat();
+            }
+        }
+        keys
     }
-    if sql.len() == start {
-        sql.extend_from_slice(RowCells::of(list, dialect).next().unwrap_or_default());
+
+    /// Appends a shard's literals. If it has none, the list's first stays.
+    pub fn put(&self, shard: usize, sql: &mut Vec<u8>) {
+        let (lead, rest) = match self.placed.get(&shard) {
+            Some(own) => (own, &self.anywhere[..]),
+            None if self.anywhere.is_empty() => (&self.first, &[][..]),
+            None => (&self.anywhere, &[][..]),
+        };
+        sql.extend_from_slice(lead.get(1..).unwrap_or_default());
+        sql.extend_from_slice(rest);
     }
 }
 

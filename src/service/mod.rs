@@ -7,6 +7,7 @@ mod logging;
 mod pid_file;
 mod signals;
 pub mod state_file;
+mod workers;
 
 use std::io;
 
@@ -17,10 +18,14 @@ pub use logging::{FileLog, log_to_files, log_to_stderr};
 pub use pid_file::{PidError, PidFile};
 pub use signals::stop_requested;
 use tokio::runtime::{Builder, Runtime};
+pub use workers::Workers;
+
+fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
 
 /// On one core, a single-threaded scheduler saves the wake-ups between workers.
 pub fn runtime() -> io::Result<Runtime> {
-    let one_core = std::thread::available_parallelism().is_ok_and(|cores| cores.get() == 1);
-    let mut builder = if one_core { Builder::new_current_thread() } else { Builder::new_multi_thread() };
+    let mut builder = if cores() == 1 { Builder::new_current_thread() } else { Builder::new_multi_thread() };
     builder.enable_all().build()
 }

@@ -110,7 +110,7 @@ impl Session {
             return Err(SqlError::unsupported("a pattern in COM_FIELD_LIST; use SHOW COLUMNS"));
         }
         let mode = Mode { describes: true, ..Mode::default() };
-        self.interpreter.run_first(&sql, &mut self.scan, false, mode, &mut described).await?;
+        self.interpreter.run_first(&sql, &mut self.scan, None, false, mode, &mut described).await?;
         self.responder.list_fields(&described.columns);
         self.confirm();
         Ok(())

@@ -7,8 +7,10 @@ mod prepared;
 mod responder;
 mod statement;
 
+use std::future::poll_fn;
 use std::io;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Instant;
 
 use tokio::net::TcpStream;
@@ -43,13 +45,13 @@ struct Session {
 
 /// Serves a client until it leaves. Dropping the future rolls its transaction back.
 pub async fn serve(
-    socket: TcpStream,
+    socket: std::net::TcpStream,
     engine: Arc<Engine>,
     activities: Arc<Activities>,
     activity: Arc<Activity>,
 ) -> io::Result<()> {
     let Some((responder, executor, login)) =
-        Box::pin(login::log_in(socket, engine, &activities, &activity)).await?
+        Box::pin(login::log_in(TcpStream::from_std(socket)?, engine, &activities, &activity)).await?
     else {
         return Ok(());
     };
@@ -97,8 +99,13 @@ impl Session {
                 return self.responder.finish_command().await;
             }
             self.command(code, argument).await;
-            self.responder.finish_command().await?;
+            let was_batched = self.interpreter.executor.state.usage.was_batched;
             let now = self.account_for_command(code, argument);
+            // A write may hand the core to the client and leave its caches cold, so a batch's sessions write last.
+            if was_batched {
+                let_others_run().await;
+            }
+            self.responder.finish_command().await?;
             self.activity.end(self.interpreter.executor.links.in_transaction(), now);
             if command.capacity() > KEPT_BUFFER {
                 command = Vec::new();
@@ -128,6 +135,7 @@ impl Session {
             let run = self.interpreter.run_first(
                 sql,
                 &mut self.scan,
+                None,
                 allows_several,
                 Mode::default(),
                 &mut self.responder,
@@ -151,6 +159,19 @@ impl Session {
             Err(error) => self.responder.fail(&error),
         }
     }
+}
+
+/// Goes to the back of the run queue. Tokio's own yield would also poll for I/O, which is a system call.
+async fn let_others_run() {
+    let mut has_yielded = false;
+    poll_fn(|context| {
+        if std::mem::replace(&mut has_yielded, true) {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
 }
 
 /// Load balancers send a ping, which has no argument, or this query.

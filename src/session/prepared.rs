@@ -1,10 +1,11 @@
-//! The `COM_STMT_` commands. No backend keeps a statement: each execution is its text with the values written in.
+//! The `COM_STMT_` commands. Each execution is planned as its text with the values written in.
 
 use foldhash::HashMap;
 
 use super::Session;
 use super::statement::{Interpreter, Prepared, put_parameter};
 use crate::execute::{Sink, Spool, SpoolReader};
+use crate::sql::Execution;
 use crate::wire::{Bindings, Completion, ErrorKind, Result, SqlError, StatusFlags};
 
 /// MariaDB's clients use it for the statement that they prepared last.
@@ -17,6 +18,8 @@ pub struct Statements {
     last_id: u32,
     /// The text of the running one.
     sql: Vec<u8>,
+    /// Its values, for a backend.
+    arguments: Vec<u8>,
 }
 
 struct Statement {
@@ -66,17 +69,28 @@ impl Statements {
 }
 
 impl Statement {
+    /// Returns whether `arguments` holds the values.
     #[inline]
-    async fn bind(&mut self, interpreter: &mut Interpreter, values: &[u8], sql: &mut Vec<u8>) -> Result<()> {
+    async fn bind(
+        &mut self,
+        interpreter: &mut Interpreter,
+        values: &[u8],
+        sql: &mut Vec<u8>,
+        arguments: &mut Vec<u8>,
+    ) -> Result<bool> {
         if !interpreter.is_current(&self.prepared) {
             Box::pin(interpreter.prepare_again(&mut self.prepared)).await?;
         }
         let (text, dialect) = (&self.prepared.text, &interpreter.executor.state.variables.dialect);
         let mut parameters = self.bindings.read(values, text.count())?;
         sql.clear();
+        arguments.clear();
+        // Drivers send a LIMIT as text too, which not every server takes.
+        let is_passed_on = !text.has_counts() && parameters.pass_on(arguments);
         text.bind(sql, |index, sql| {
             put_parameter(parameters.take(index)?, text.is_count(index), dialect, sql)
-        })
+        })?;
+        Ok(is_passed_on)
     }
 }
 
@@ -109,19 +123,23 @@ impl Session {
         let (id, &[flags, _, _, _, _, ref values @ ..]) = statements.split_id(argument)? else {
             return Err(SqlError::malformed());
         };
-        let (statement, sql) =
-            (statements.open.get_mut(&id).ok_or_else(|| unknown(id))?, &mut statements.sql);
+        let Statements { open, sql, arguments, .. } = statements;
+        let statement = open.get_mut(&id).ok_or_else(|| unknown(id))?;
         statement.cursor = None;
         let left_schema = interpreter.enter_schema_of(&statement.prepared)?;
-        let bound = statement.bind(interpreter, values, sql).await;
+        let bound = statement.bind(interpreter, values, sql, arguments).await;
         statement.bindings.clear_long_data();
         let limit = interpreter.executor.engine.config.system.max_gather_bytes;
         let mut spool =
             (flags & WANTS_CURSOR != 0 && statement.prepared.is_query).then(|| Box::new(Spool::new(limit)));
         responder.use_binary_rows();
         let sink: &mut dyn Sink = if let Some(spool) = &mut spool { &mut **spool } else { responder };
+        let Prepared { marked, text, mode, .. } = &statement.prepared;
+        let execution = Execution { statement: marked, count: text.count(), arguments };
         let outcome = match bound {
-            Ok(()) => interpreter.run_first(sql, scan, false, statement.prepared.mode, sink).await,
+            Ok(is_passed_on) => {
+                interpreter.run_first(sql, scan, is_passed_on.then_some(&execution), false, *mode, sink).await
+            }
             Err(error) => Err(Box::pin(interpreter.recover_from(error)).await),
         };
         if sql.capacity() > super::KEPT_BUFFER {

@@ -4,7 +4,7 @@
 use std::ops::Range;
 
 use super::literal::{self, unescape};
-use super::{Dialect, Kind, Lexer, Token};
+use super::{Dialect, Execution, Kind, Lexer, Token};
 use crate::wire::{ErrorKind, SqlError};
 
 /// A range of token indexes.
@@ -56,6 +56,8 @@ pub struct Scanned<'a> {
     /// The statement must go through [`super::flatten_comments`] and be scanned again.
     pub has_code_comment: bool,
     pub has_invalid_token: bool,
+    /// The prepared statement that this is the text of, if a backend can be given that instead.
+    pub execution: Option<&'a Execution<'a>>,
 }
 
 impl Scan {
@@ -90,7 +92,17 @@ impl Scan {
             self.push(token, sql);
         }
         let (tokens, shape, has_comment) = (&self.tokens[..], &self.shape[..], lexer.saw_comment);
-        Scanned { sql, tokens, dialect, shape, rest, has_comment, has_code_comment, has_invalid_token }
+        Scanned {
+            sql,
+            tokens,
+            dialect,
+            shape,
+            rest,
+            has_comment,
+            has_code_comment,
+            has_invalid_token,
+            execution: None,
+        }
     }
 
     /// Gives back the memory that a large statement needed.

@@ -19,7 +19,7 @@ const MAY_ROLL_BACK: [ErrorKind; 4] = [
 ];
 
 /// Valid until [`Links::release`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct LinkId(pub(super) usize);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -9,7 +9,7 @@ use mysql_common::io::{BufMutExt, ParseBuf};
 use mysql_common::proto::MySerialize;
 use mysql_common::value::{BinValue, ValueDeserializer};
 
-use super::{Cells, ColumnFlags, ColumnType, Columns, Result, SqlError, put_cell};
+use super::{Cells, ColumnFlags, ColumnType, Columns, Result, SqlError, ValueClass, put_cell};
 
 /// A row's NULL bitmap leaves its first two bits unused.
 const BITMAP_OFFSET: usize = 2;
@@ -76,6 +76,10 @@ pub fn binary_row_to_text(binary: &[u8], columns: &Columns, row: &mut Vec<u8>) -
         let (byte, bit) = bitmap_position(index);
         if head[1 + byte] & bit != 0 {
             put_cell(row, None);
+            continue;
+        }
+        if matches!(column.class(), ValueClass::Text | ValueClass::Bytes | ValueClass::Decimal) {
+            put_cell(row, Some(input.checked_eat_lenenc_str().ok_or_else(SqlError::malformed)?));
             continue;
         }
         text.clear();

@@ -11,6 +11,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 use tokio::net::TcpStream;
 
 use super::compression::Compressed;
+use super::socket::Roaming;
 
 const HEADER: usize = 4;
 /// A frame of this size continues in the next one.
@@ -37,7 +38,7 @@ pub struct Channel {
     written: usize,
     needs_flush: bool,
     sequence: u8,
-    /// Bytes received, then bytes sent.
+    /// Bytes received, then bytes queued to be sent.
     pub traffic: [u64; 2],
 }
 
@@ -45,7 +46,7 @@ impl Channel {
     pub fn new(socket: TcpStream, max_payload: usize) -> io::Result<Self> {
         socket.set_nodelay(true)?;
         socket2::SockRef::from(&socket).set_keepalive(true)?;
-        Ok(Self::over(Box::new(socket), max_payload))
+        Ok(Self::over(Box::new(Roaming::new(socket)), max_payload))
     }
 
     fn over(stream: Box<dyn Stream>, max_payload: usize) -> Self {
@@ -282,7 +283,6 @@ impl Channel {
                 count => (self.written, self.needs_flush) = (self.written + count, true),
             }
         }
-        self.traffic[1] += self.written as u64;
         self.output.clear();
         self.written = 0;
         if self.needs_flush {
@@ -296,6 +296,7 @@ impl Channel {
     fn header(&mut self, length: usize) -> [u8; HEADER] {
         let header = (length as u32 | u32::from(self.sequence) << 24).to_le_bytes();
         self.sequence = self.sequence.wrapping_add(1);
+        self.traffic[1] += (HEADER + length) as u64;
         header
     }
 

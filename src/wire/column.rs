@@ -142,7 +142,7 @@ impl<'a> Column<'a> {
 }
 
 /// The definitions of a result's columns, in one reusable buffer.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Columns {
     packets: Vec<u8>,
     ends: Vec<usize>,

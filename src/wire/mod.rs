@@ -10,6 +10,7 @@ pub mod handshake;
 mod parameters;
 mod reply;
 mod row;
+mod socket;
 
 pub use binary::{binary_row_to_text, read_binary_value, text_row_to_binary, write_value_text};
 pub use channel::Channel;
@@ -19,3 +20,4 @@ pub use mysql_common::constants::{CapabilityFlags, ColumnFlags, ColumnType, Comm
 pub use parameters::{Bindings, Parameter, wrong_arguments};
 pub use reply::{Completion, FILE_REQUEST, PrepareReply, is_end_of_rows, is_error, write_eof};
 pub use row::{Cells, put_cell};
+pub use socket::current_runtime;

@@ -6,6 +6,9 @@ use mysql_common::io::ParseBuf;
 use super::{ColumnFlags, ColumnType, ErrorKind, Result, SqlError, read_binary_value};
 
 const UNSIGNED_BIT: u8 = 0x80;
+const HAS_TYPES: u8 = 1;
+/// Larger values gain nothing from a server that need not parse the statement.
+const MAX_PASSED_BYTES: usize = 4096;
 
 pub enum Parameter<'a> {
     /// Text in the client's character set.
@@ -76,6 +79,34 @@ impl Bindings {
 }
 
 impl<'a> Parameters<'a> {
+    /// Appends the values, none of which may have been taken, for another `COM_STMT_EXECUTE`.
+    /// `false` unless they are all integers and text, which every server reads as their literals.
+    #[inline]
+    pub fn pass_on(&self, arguments: &mut Vec<u8>) -> bool {
+        use ColumnType::*;
+        const PLAIN: [ColumnType; 7] = [
+            MYSQL_TYPE_LONGLONG,
+            MYSQL_TYPE_LONG,
+            MYSQL_TYPE_SHORT,
+            MYSQL_TYPE_TINY,
+            MYSQL_TYPE_STRING,
+            MYSQL_TYPE_VAR_STRING,
+            MYSQL_TYPE_VARCHAR,
+        ];
+        let Bindings { types, long_data, .. } = self.bindings;
+        let is_plain = |kind: &u8| PLAIN.iter().any(|&plain| plain as u8 == *kind);
+        if !long_data.is_empty()
+            || self.input.len() > MAX_PASSED_BYTES
+            || !types.iter().step_by(2).all(is_plain)
+        {
+            return false;
+        }
+        if !self.nulls.is_empty() {
+            [self.nulls, &[HAS_TYPES], types, self.input.0].iter().for_each(|part| arguments.extend(*part));
+        }
+        true
+    }
+
     #[inline]
     pub fn take(&mut self, index: usize) -> Result<Parameter<'a>> {
         use ColumnType::*;

@@ -1,5 +1,7 @@
 //! Clients that share backend connections must not notice each other.
 
+use std::time::Duration;
+
 use futures_util::future::join_all;
 use mysql_async::Conn;
 use mysql_async::prelude::Queryable;
@@ -10,7 +12,12 @@ use crate::support::{Backend, Conf, Database, Flavour, Proxy, error_of, eventual
 const TABLES: &str = r#"<table name="t,u" primaryKey="id" dataNode="dn$1-2" rule="id-mod"/>"#;
 const CLIENTS: usize = 24;
 
-on_both_flavours!(no_session_state_leaks, batched_reads_get_their_own_rows, a_locked_table_stalls_no_other);
+on_both_flavours!(
+    no_session_state_leaks,
+    batched_reads_get_their_own_rows,
+    a_locked_table_stalls_no_other,
+    killed_reads_harm_no_other
+);
 
 async fn start(nodes: &[Database], adjust: impl FnOnce(Conf) -> Conf) -> Proxy {
     let proxy = Proxy::start(adjust(Conf::sharded(nodes, TABLES))).await;
@@ -134,4 +141,33 @@ async fn a_locked_table_stalls_no_other(flavour: Flavour) {
         others,
         join_all(stalled.iter_mut().enumerate().map(|(seed, client)| read_some(client, "t", seed)))
     );
+}
+
+async fn killed_reads_harm_no_other(flavour: Flavour) {
+    let nodes = Backend::shared(flavour).await.databases(2).await;
+    let proxy = start(&nodes, |conf| conf).await;
+    let mut clients = join_all((0..CLIENTS).map(|_| proxy.connect())).await;
+    let (victims, others) = clients.split_at_mut(CLIENTS / 3);
+    let ids: Vec<u32> = victims.iter().map(Conn::id).collect();
+    let (mut locker, mut killer) = (nodes[0].connect().await, proxy.connect().await);
+    run(&mut locker, "LOCK TABLES t WRITE").await;
+    let waiting =
+        join_all(victims.iter_mut().map(|client| client.query_drop("SELECT id, body FROM t WHERE id = 2")));
+    let killing = async {
+        loop {
+            for (index, id) in ids.iter().enumerate() {
+                // It fails once that connection has ended.
+                let _ = killer.query_drop(format!("KILL {} {id}", ["QUERY", "CONNECTION"][index % 2])).await;
+                tokio::time::sleep(Duration::from_millis(2)).await;
+            }
+        }
+    };
+    let reading = join_all(others.iter_mut().enumerate().map(|(seed, client)| read_some(client, "u", seed)));
+    let outcomes = tokio::select! {
+        (outcomes, _) = async { tokio::join!(waiting, reading) } => outcomes,
+        () = killing => unreachable!(),
+    };
+    assert!(outcomes.iter().all(Result::is_err), "{outcomes:?}");
+    run(&mut locker, "UNLOCK TABLES").await;
+    read_some(&mut others[0], "t", 0).await;
 }

@@ -18,7 +18,7 @@ use super::scatter::Scatter;
 use super::spool::Allowance;
 use super::{Binding, Executor, Flavour, Job, Mode, State};
 use crate::catalog::ColumnKind;
-use crate::plan::{Gather, Hole, Read, Shards, Stage, StageColumn, Template, put_keys_of_shard};
+use crate::plan::{Gather, Hole, Read, Shards, Stage, StageColumn, Template};
 use crate::transaction::Use;
 use crate::wire::{Column, Completion, Result};
 
@@ -200,9 +200,7 @@ fn write_fetch(
         sql.extend_from_slice(&[narrowing.operator.as_bytes(), b" ("].concat());
         match values {
             Values::Sql(text) => sql.extend_from_slice(text),
-            Values::Keys(list, key) => {
-                put_keys_of_shard(list, key, binding.shard(narrowing.source), job.source.dialect, sql);
-            }
+            Values::Keys(keys) => keys.put(binding.shard(narrowing.source), sql),
             Values::Local(query) => part(query, sql),
         }
         sql.extend_from_slice(b") ");

@@ -3,10 +3,10 @@
 use super::workbench::Workbench;
 use super::{FETCHING, write_finish};
 use crate::backend::{Reply, ServerInfo};
-use crate::catalog::{ColumnInfo, ColumnKind, ShardKey};
+use crate::catalog::{ColumnInfo, ColumnKind};
 use crate::execute::value::Spelling;
 use crate::execute::{Executor, Job};
-use crate::plan::{Narrowing, Shards, Stage, Template};
+use crate::plan::{KeysByShard, Narrowing, Shards, Stage, Template};
 use crate::sql::RowCells;
 use crate::sql::literal::Literal;
 use crate::wire::{Cells, Column, Result, ValueClass};
@@ -22,7 +22,7 @@ pub type Condition<'a> = (&'a Narrowing, Values<'a>);
 pub enum Values<'a> {
     Sql(Vec<u8>),
     /// A list, of which each shard gets its own part.
-    Keys(Vec<u8>, &'a ShardKey),
+    Keys(KeysByShard),
     Local(&'a Template),
 }
 
@@ -60,7 +60,9 @@ impl Executor {
                     .map(|value| Literal::read(value, job.source.dialect));
                 narrowed.shards =
                     narrowed.shards.intersect(Shards::seeking(key, table.shards.len(), literals));
-                narrowed.conditions.push((narrowing, Values::Keys(values, key)));
+                narrowed
+                    .conditions
+                    .push((narrowing, Values::Keys(KeysByShard::of(&values, key, job.source.dialect))));
             } else {
                 narrowed.conditions.push((narrowing, Values::Sql(values)));
             }

@@ -10,12 +10,17 @@ pub(super) use layout::Layout;
 
 use self::fold::Group;
 use self::key::RowKey;
+use super::converse::keep_prepared;
 use super::output::{Output, logical_column};
 use super::planning::Planned;
 use super::scatter::Scatter;
 use super::{Binding, Collected, Executor, Flavour, Job, Mode, State};
 use crate::plan::{Combine, Merge, Read, Shards, Template};
+use crate::sql::Execution;
 use crate::wire::{Cells, Result, SqlError};
+
+/// A statement for each of more would fill the room that a connection has for prepared ones.
+const MAX_PREPARED_SHARDS: usize = 16;
 
 impl Executor {
     /// `Ok(false)` if the types of the keys turn out to need the general way.
@@ -57,6 +62,12 @@ impl Executor {
         let flavour =
             Flavour { is_raw: job.mode.is_raw, is_relaxed: !layout.hidden.is_empty() && merge.is_grouped };
         self.state.usage.nodes.extend(bindings.iter().map(|each| each.node));
+        // Elsewhere a `?` could be dropped, or repeated in a hidden column.
+        let has_marks_in_filter =
+            |each: &Execution<'_>| each.statement.marks().all(|at| merge.filter.holds(at));
+        let can_prepare = bindings.len() <= MAX_PREPARED_SHARDS
+            && planned.is_bulky.get().is_none()
+            && job.source.execution.is_some_and(has_marks_in_filter);
         for is_first_try in [true, false] {
             let mut lanes = self
                 .open_lanes(
@@ -68,10 +79,20 @@ impl Executor {
                 )
                 .await?;
             let Self { engine, state, links } = self;
-            let write = |binding: &Binding, sql: &mut Vec<u8>| {
+            let write_as = |job: Job<'_>, binding: &Binding, sql: &mut Vec<u8>| {
                 write_statement(merge, &layout.hidden, limit, binding, job, state, sql)
             };
-            let mut scatter = Scatter::start(links, &lanes, &bindings, job.mode.is_exact, write).await?;
+            let mut prepared = Vec::new();
+            for binding in bindings.iter().filter(|_| can_prepare) {
+                let connection = links.connection(lanes.of(binding.node));
+                prepared
+                    .extend(keep_prepared(connection, job, |job, sql| write_as(job, binding, sql)).await?);
+            }
+            let write = |binding: &Binding, sql: &mut Vec<u8>| write_as(job, binding, sql);
+            let mut scatter = match prepared.len() == bindings.len() {
+                true => Scatter::start_prepared(links, &lanes, &bindings, &prepared),
+                false => Scatter::start(links, &lanes, &bindings, job.mode.is_exact, write).await?,
+            };
             if lanes.is_provisional() || !layout.keys.is_empty() {
                 scatter.open_all(engine.config.system.max_gather_bytes).await?;
             }

@@ -38,7 +38,9 @@ impl Executor {
     ) -> Result<Completion> {
         let Self { engine, state, links } = self;
         state.usage.nodes.extend((!job.mode.explains).then_some(binding.node));
-        let write = |sql: &mut Vec<u8>| binding.render(statement, job, state, sql, put_stamp);
+        let write_as =
+            |job: Job<'_>, sql: &mut Vec<u8>| binding.render(statement, job, state, sql, put_stamp);
+        let write = |sql: &mut Vec<u8>| write_as(job, sql);
         if job.mode.explains {
             let mut sql = Vec::new();
             write(&mut sql);
@@ -50,10 +52,12 @@ impl Executor {
             .open(binding.host, &state.setup(engine, binding.host, Flavour::default()), Use::Write)
             .await?;
         let connection = links.connection(link);
-        converse::send(connection, state, effects, job.mode, Flavour::default(), write).await?;
+        let is_insert = matches!(job.plan.action, crate::plan::Action::Insert(_));
+        if is_insert || !converse::send_prepared(connection, job, write_as).await? {
+            converse::send(connection, state, effects, job.mode, Flavour::default(), write).await?;
+        }
         let completion = converse::forward(connection, output, job).await?;
         converse::absorb(connection, state, effects, &completion).await?;
-        let is_insert = matches!(job.plan.action, crate::plan::Action::Insert(_));
         for &target in targets.iter().filter(|_| completion.has_met_rows() || is_insert || output.seen > 0) {
             let table = job.plan.table(target);
             links.note_write(link, table.shards[binding.shard(target)].node, table.is_global());

@@ -23,7 +23,7 @@ pub use self::parameters::put_parameter;
 pub use self::prepare::Prepared;
 use crate::config::Forbidden;
 use crate::execute::{Discard, Executor, Mode, Sink, check_blacklist, schema_for};
-use crate::sql::{self, Cursor, Scan, Scanned, Span};
+use crate::sql::{self, Cursor, Execution, Scan, Scanned, Span};
 use crate::transaction::Activities;
 use crate::wire::{Completion, ErrorKind, Result, SqlError, StatusFlags};
 
@@ -52,6 +52,7 @@ impl Interpreter {
         &mut self,
         sql: &[u8],
         scan: &mut Scan,
+        execution: Option<&Execution<'_>>,
         allows_several: bool,
         mode: Mode,
         sink: &mut dyn Sink,
@@ -59,7 +60,8 @@ impl Interpreter {
         let state = &mut self.executor.state;
         state.in_transaction = self.executor.links.in_transaction();
         let (dialect, hinted) = (state.variables.dialect, sql::split_hint(sql));
-        let source = scan.run(hinted.as_ref().map_or(sql, |(_, rest)| rest), &dialect, state.salt());
+        let mut source = scan.run(hinted.as_ref().map_or(sql, |(_, rest)| rest), &dialect, state.salt());
+        source.execution = execution.filter(|each| each.statement.matches(&source));
         let rest = source.rest.map(|rest| sql.len() - rest.len());
         let has = |each| match each {
             Forbidden::MultiStatement => rest.is_some(),

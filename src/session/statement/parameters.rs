@@ -53,6 +53,11 @@ impl Parameterized {
         self.places.len()
     }
 
+    #[inline]
+    pub fn has_counts(&self) -> bool {
+        self.counts.contains(&true)
+    }
+
     pub fn is_count(&self, index: usize) -> bool {
         self.counts[index]
     }

@@ -3,13 +3,14 @@
 use super::parameters::Parameterized;
 use super::{Interpreter, PLANNED};
 use crate::execute::{Collected, Mode, schema_for};
-use crate::sql::{self, Cursor, Dialect, Scan};
+use crate::sql::{self, Cursor, Dialect, Marked, Scan};
 use crate::wire::{Columns, ErrorKind, Result, SqlError};
 
 pub struct Prepared {
     /// As the client sent it.
     pub sql: Vec<u8>,
     pub text: Parameterized,
+    pub marked: Marked,
     pub mode: Mode,
     /// Whether its result could be read through a cursor.
     pub is_query: bool,
@@ -65,7 +66,11 @@ impl Interpreter {
         };
         let schema = self.executor.state.schema.as_ref().map(|schema| schema.name.clone());
         let mode = Mode { is_exact, ..Mode::default() };
-        Ok((Prepared { sql: sql.to_vec(), text, mode, is_query, schema, dialect, generation }, columns))
+        let marked = Marked::of(&source);
+        Ok((
+            Prepared { sql: sql.to_vec(), text, marked, mode, is_query, schema, dialect, generation },
+            columns,
+        ))
     }
 
     #[inline]

@@ -7,7 +7,11 @@ use super::{Raw, Rig, code_of};
 use crate::on_both_flavours;
 use crate::support::{Backend, Flavour, rows, run};
 
-on_both_flavours!(values_and_columns_match_one_server, any_bytes_stay_data);
+on_both_flavours!(
+    values_and_columns_match_one_server,
+    any_bytes_stay_data,
+    kept_statements_follow_the_session
+);
 
 async fn values(connection: &mut Conn, sql: &str, parameters: &[Value]) -> Vec<Vec<Value>> {
     let rows: Vec<Row> =
@@ -67,6 +71,62 @@ async fn values_and_columns_match_one_server(flavour: Flavour) {
     {
         assert_eq!(code_of(rig.client.prep(sql).await), code_of(rig.plain.prep(sql).await), "{sql}");
     }
+}
+
+async fn kept_statements_follow_the_session(flavour: Flavour) {
+    let mut rig = Rig::new(flavour).await;
+    rig.on_both("CREATE TABLE t (id INT PRIMARY KEY, n INT, s VARCHAR(9), at TIMESTAMP NULL)").await;
+    rig.on_both("INSERT INTO t VALUES (1, 5, 'a', '2024-01-01'), (2, 6, 'B', NULL), (3, 7, 'b', NULL), (4, 8, '', NULL)").await;
+    let changes = [
+        "SET time_zone = '+05:00'",
+        "SET sql_mode = 'PIPES_AS_CONCAT'",
+        "SET NAMES latin1",
+        "ALTER TABLE t ADD extra DECIMAL(4,1) DEFAULT 2.5",
+        "BEGIN",
+        "SET @v = 'text'",
+        "SET @v = 1.5",
+        "ROLLBACK",
+    ];
+    for (round, change) in changes.into_iter().enumerate() {
+        let (id, text) = (Value::from(round as i64 % 5), Value::from(["b", "A"][round % 2]));
+        let statements: [(&str, &[&Value]); 8] = [
+            ("SELECT * FROM t WHERE id = ?", &[&id]),
+            ("SELECT n || 0, @v FROM t WHERE id = ? OR id IS NULL", &[&id]),
+            ("UPDATE t SET n = n + ? WHERE id = ?", &[&id, &id]),
+            ("SELECT * FROM t WHERE s = ? OR id > ? ORDER BY s, id", &[&text, &id]),
+            ("SELECT AVG(n), COUNT(*) FROM t WHERE id BETWEEN ? AND 9", &[&id]),
+            ("SELECT id FROM t WHERE s <> ? ORDER BY ABS(id - ?), id", &[&text, &id]),
+            ("SELECT id FROM t WHERE id IN (?) OR id IN (?, 4) ORDER BY id LIMIT ?", &[&id, &id, &id]),
+            ("SELECT at FROM t WHERE id = 1", &[]),
+        ];
+        for (sql, parameters) in statements {
+            let parameters: Vec<Value> = parameters.iter().copied().cloned().collect();
+            let ours = values(&mut rig.client, sql, &parameters).await;
+            let theirs = values(&mut rig.plain, &format!("{sql} -- {round}"), &parameters).await;
+            assert_eq!(ours, theirs, "{sql} before {change}");
+        }
+        // One server reports the rows that an ALTER TABLE copied.
+        run(&mut rig.client, change).await;
+        run(&mut rig.plain, change).await;
+    }
+}
+
+#[tokio::test]
+async fn servers_parse_a_statement_once_and_keep_room_for_others() {
+    let few =
+        |options: &mut crate::support::Options| options.arguments.push("--max-prepared-stmt-count=32".into());
+    let server = Backend::private_with(Flavour::MariaDb, few).await;
+    let mut rig = Rig::on(&server, |conf| conf).await;
+    run(&mut rig.client, "CREATE TABLE near (id INT PRIMARY KEY)").await;
+    run(&mut rig.client, "INSERT INTO near VALUES (1)").await;
+    run(&mut rig.client, "BEGIN").await;
+    for addend in (0..40).chain([0; 10]) {
+        let sql = format!("SELECT id + {addend} FROM near WHERE id = ?");
+        assert_eq!(values(&mut rig.client, &sql, &[1.into()]).await, [[Value::Int(1 + addend)]]);
+    }
+    // The first two were kept, and the others went as text.
+    let status = "SHOW GLOBAL STATUS LIKE 'Com_stmt_execute'";
+    assert_eq!(rows(&mut rig.plain, status).await, ["Com_stmt_execute|12"]);
 }
 
 async fn any_bytes_stay_data(flavour: Flavour) {
