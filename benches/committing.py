@@ -16,7 +16,7 @@ from proxy.__main__ import build
 from proxy.servers import DATABASE, PASSWORD, USER, BenchmarkError, Rig, Server, number_after, run
 
 ACCOUNTS = 100_000
-CLIENTS = [1, 16]
+CLIENTS = [1, 4, 16]
 # Each thread has accounts of its own, so that no lock is waited for.
 SCRIPT = f"""
 sysbench.cmdline.options = {{ by_hand = {{ "drive XA on two servers", false }} }}

@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
-from . import data
+from . import data, growth
 from .servers import BenchmarkError, Rig, Server
 from .wide import WIDE, idle_mebibytes
 from .workloads import HEADLINE, Workload
@@ -50,6 +50,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help="default: the first five")
     parser.add_argument("--wide", action="store_true", help="the other workloads, and idle clients")
+    parser.add_argument("--growth", action="store_true", help="ten times the rows, and a second core")
     parser.add_argument("--short", action="store_true", help="one brief round of each workload")
     subject = parser.add_mutually_exclusive_group()
     subject.add_argument("--binary", type=Path, help="measure this mycat-rs instead of building one")
@@ -116,6 +117,25 @@ def report(workloads: list[Workload], relay: Server, subject: Server, backend: S
     return failures
 
 
+def report_growth(rig: Rig, binary: Path, subject: Server, backend: Server, cores: set[int]) -> None:
+    relay = rig.haproxy(backend)
+    data.load_large(backend)
+    print_row(
+        "Work", f"{data.LARGE_ROWS // 10:,} rows", f"{data.LARGE_ROWS:,} rows", "Growth", "With HAProxy"
+    )
+    print_row("-" * 36, *["-" * 19] * 4)
+    for cells in growth.by_size(subject, relay, backend):
+        print_row(*cells)
+    print(f"\nPeak memory is {subject.mebibytes('VmHWM'):.0f} MiB.")
+    one = os.sched_getaffinity(0)
+    alone = [growth.rate_on(one, each, backend) for each in (subject, relay)]
+    # The proxy counts its cores when it starts.
+    os.sched_setaffinity(0, cores)
+    for before, each in zip(alone, (rig.mycat(backend, binary, "mycat-rs again"), relay), strict=True):
+        after = growth.rate_on(cores, each, backend)
+        print(f"{each.name}: {before:,.0f} point selects a second on one core, {after:,.0f} on {len(cores)}.")
+
+
 def main() -> int:
     arguments = parse_arguments()
     named = [each for each in WORKLOADS if each.name in arguments.workloads]
@@ -124,6 +144,7 @@ def main() -> int:
     if arguments.short:
         effort = Effort(rounds=1, size=1)
     binary = None if arguments.control else (arguments.binary or build()).resolve(strict=True)
+    cores = {arguments.core, min(os.sched_getaffinity(0))}
     os.sched_setaffinity(0, {arguments.core})  # every child inherits it
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with Rig() as rig:
@@ -131,6 +152,9 @@ def main() -> int:
         backend = rig.mariadb()
         data.load(backend)
         subject = rig.mycat(backend, binary) if binary else rig.haproxy(backend, "Control")
+        if arguments.growth and binary:
+            report_growth(rig, binary, subject, backend, cores)
+            return 0
         if any(each in WIDE for each in workloads):
             data.load_wide(backend, subject if binary else None)
         failures = report(workloads, rig.haproxy(backend), subject, backend, effort)

@@ -3,6 +3,7 @@
 from .servers import DATABASE, Server
 
 ROWS = 200_000
+LARGE_ROWS = 1_000_000
 SHARDS = [f"shard{index}" for index in range(4)]
 COPIES = [DATABASE, *SHARDS]
 
@@ -17,6 +18,17 @@ def load(backend: Server) -> None:
         """)
     columns = "id INT PRIMARY KEY, k INT NOT NULL, c CHAR(120) NOT NULL, pad CHAR(60) NOT NULL"
     backend.sql("".join(f"CREATE TABLE {database}.inserted ({columns});" for database in COPIES))
+
+
+def load_large(backend: Server) -> None:
+    for index, database in enumerate(COPIES):
+        share = f"WHERE seq % {len(SHARDS)} = {index - 1}" if index else ""
+        backend.sql(f"""
+            CREATE TABLE {database}.large (id INT PRIMARY KEY, buyer INT, total DECIMAL(9,2));
+            INSERT INTO {database}.large
+            SELECT seq, seq * 7 % {LARGE_ROWS}, seq / 7 FROM seq_1_to_{LARGE_ROWS + 10} {share};
+            ANALYZE TABLE {database}.large
+        """)
 
 
 def take_inserted(backend: Server) -> int:

@@ -22,8 +22,8 @@ class BenchmarkError(Exception):
     """A program failed, or an answer was wrong."""
 
 
-def run(command: list[str], stdin: bytes = b"") -> bytes:
-    done = subprocess.run(command, input=stdin, capture_output=True)
+def run(command: list[str], stdin: bytes = b"", folder: Path | None = None) -> bytes:
+    done = subprocess.run(command, input=stdin, capture_output=True, cwd=folder)
     if done.returncode != 0:
         said = (done.stderr or done.stdout).decode(errors="replace").strip()
         raise BenchmarkError(f"{command[0]}: {said[-600:]}")
@@ -38,17 +38,26 @@ class Server:
     port: int
     pid: int
     start_seconds: float
+    # Where sysbench finds the files for TLS, whose names it fixes.
+    folder: Path
 
     def sql(self, statements: str) -> bytes:
         """Runs statements on one connection, and gives their rows as lines."""
-        login = ["-h127.0.0.1", f"-P{self.port}", f"-u{USER}", f"-p{PASSWORD}", "--skip-ssl"]
+        login = [
+            "-h127.0.0.1",
+            f"-P{self.port}",
+            f"-u{USER}",
+            f"-p{PASSWORD}",
+            "--skip-ssl",
+            "--local-infile",
+        ]
         output = ["--batch", "--quick", "--raw", "--skip-column-names", "--max-allowed-packet=64M"]
         return run(["mariadb", "--no-defaults", *login, *output, DATABASE], statements.encode())
 
     def sysbench(self, *arguments: str) -> str:
         login = ["host=127.0.0.1", f"port={self.port}", f"user={USER}", f"password={PASSWORD}"]
         options = [f"--mysql-{option}" for option in [*login, f"db={DATABASE}"]]
-        return run(["sysbench", *options, *arguments]).decode()
+        return run(["sysbench", *options, *arguments], folder=self.folder).decode()
 
     def cpu_nanoseconds(self) -> int:
         """User and system time of all threads. The id is what clock_getcpuclockid(3) gives on Linux."""
@@ -77,6 +86,10 @@ class Rig(ExitStack):
         super().__init__()
         self._processes: dict[int, tuple[subprocess.Popen[bytes], list[str]]] = {}
         self.dir = Path(self.enter_context(TemporaryDirectory(prefix="mycat-rs-bench-")))
+        self._tls = {"certificate": self.dir / "client-cert.pem", "key": self.dir / "client-key.pem"}
+        request = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=127.0.0.1"]
+        run([*request, "-out", str(self._tls["certificate"]), "-keyout", str(self._tls["key"])])
+        (self.dir / "cacert.pem").symlink_to(self._tls["certificate"])
 
     def mariadb(self, *overrides: str) -> Server:
         common = ["--no-defaults", f"--datadir={self.dir}/data", f"--tmpdir={self.dir}"]
@@ -93,6 +106,8 @@ class Rig(ExitStack):
             f"--port={port}",
             f"--socket={self.dir}/socket",
             f"--init-file={account}",
+            f"--ssl-cert={self._tls['certificate']}",
+            f"--ssl-key={self._tls['key']}",
             "--bind-address=127.0.0.1",
             "--skip-name-resolve",
             "--max-connections=2000",
@@ -130,7 +145,9 @@ class Rig(ExitStack):
         conf = self.dir / name / "conf"
         conf.mkdir(parents=True)
         for template in TEMPLATES.iterdir():
-            text = template.read_text().format(user=USER, password=PASSWORD, database=DATABASE, **ports)
+            text = template.read_text().format(
+                user=USER, password=PASSWORD, database=DATABASE, **ports, **self._tls
+            )
             (conf / template.name).write_text(text)
         return conf
 
@@ -145,6 +162,6 @@ class Rig(ExitStack):
         while process.poll() is None and time.monotonic() < started + START_SECONDS:
             with suppress(OSError), socket.create_connection(("127.0.0.1", port), timeout=5) as client:
                 if client.recv(1):
-                    return Server(name, port, process.pid, time.monotonic() - started)
+                    return Server(name, port, process.pid, time.monotonic() - started, self.dir)
             time.sleep(0.01)
         raise BenchmarkError(f"{name} did not start:\n{log.read_text(errors='replace')}")

@@ -8,10 +8,11 @@ import struct
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 
 from .data import ROWS
 from .servers import DATABASE, PASSWORD, USER, BenchmarkError, Server
-from .workloads import Load, Work, Workload, insert, scan, sysbench, timed_sql
+from .workloads import Load, Work, Workload, insert, same_rows, scan, stores, sysbench
 
 CLIENT_FLAGS = 0x8209  # long password, with a database, protocol 4.1, secure connection
 UTF8MB4 = 45
@@ -23,10 +24,7 @@ def queries(count: int, make: Callable[[random.Random], str]) -> Load:
     def load(proxy: Server, backend: Server, size: int) -> Work:
         generator = random.Random(size)
         statements = "".join(f"{make(generator)};\n" for _ in range(count * size))
-        output, seconds = timed_sql(proxy, statements)
-        if sorted(output.splitlines()) != sorted(backend.sql(statements).splitlines()):
-            raise BenchmarkError(f"{proxy.name} gave other rows than the server")
-        return Work(count * size, seconds)
+        return Work(count * size, same_rows(statements, proxy, backend))
 
     return load
 
@@ -73,13 +71,47 @@ def repeated(name: str, description: str, count: int, query: str) -> Workload:
     return Workload(name, description, "query", queries(count, lambda _: query))
 
 
-def transactions(script: str) -> Load:
+def load_data(proxy: Server, backend: Server, size: int) -> Work:
+    count = 100_000 * size
+    with NamedTemporaryFile("w") as file:
+        file.writelines(f"{key}\t{key % 997}\t{key:0119}\t{key:059}\n" for key in range(count))
+        file.flush()
+        return stores(f"LOAD DATA LOCAL INFILE '{file.name}' INTO TABLE inserted", count, proxy, backend)
+
+
+def sysbench_insert(proxy: Server, backend: Server, size: int) -> Work:
+    work = sysbench("oltp_insert", "--auto-inc=off", "--mysql-ignore-errors=1062", clients=16)(
+        proxy, backend, size
+    )
+    # The next round draws the same ids.
+    proxy.sql(f"DELETE FROM sbtest1 WHERE id NOT BETWEEN 1 AND {ROWS}")
+    return work
+
+
+def on_both_protocols(
+    name: str, description: str, script: str, *options: str, clients: int
+) -> list[Workload]:
+    def workload(protocol: str, mode: str) -> Workload:
+        load = sysbench(script, f"--db-ps-mode={mode}", *options, clients=clients)
+        return Workload(f"{name}-{protocol}", f"{description}, {protocol}", "query", load)
+
+    return [workload("text", "disable"), workload("prepared", "auto")]
+
+
+def transactions(script: str) -> list[Workload]:
     # Both copies of the table drift apart, so these run after the workloads that compare answers.
-    return sysbench(script, "--db-ps-mode=auto", "--mysql-ignore-errors=1213,1062", clients=16)
+    name, errors = script.replace("_", "-"), "--mysql-ignore-errors=1213,1062"
+    return on_both_protocols(name, f"sysbench {script}", f"oltp_{script}", errors, clients=16)
 
 
 WIDE = [
-    Workload("one-client", "Point select, one client", "query", sysbench("oltp_point_select", clients=1)),
+    *on_both_protocols("one", "Point select, one client", "oltp_point_select", clients=1),
+    Workload(
+        "tls",
+        "Point select over TLS, 64 clients",
+        "query",
+        sysbench("oltp_point_select", "--db-ps-mode=disable", "--mysql-ssl=on"),
+    ),
     Workload(
         "reconnect",
         "A new connection for each query",
@@ -106,9 +138,11 @@ WIDE = [
     Workload("wide-rows", "Scan of 200 columns", "row", scan("SELECT * FROM wide", ordered=False)),
     Workload("blobs", "16 MiB BLOBs", "row", scan("SELECT body FROM blobs ORDER BY id", ordered=True)),
     Workload("insert-1", "One-row INSERT", "row", insert(1, rows_per_size=5000)),
-    Workload("read-only", "sysbench read_only", "query", transactions("oltp_read_only")),
-    Workload("update", "sysbench update_index", "query", transactions("oltp_update_index")),
-    Workload("read-write", "sysbench read_write", "query", transactions("oltp_read_write")),
+    Workload("load-data", "LOAD DATA LOCAL", "row", load_data),
+    *transactions("read_only"),
+    *transactions("update_index"),
+    *transactions("read_write"),
+    Workload("sysbench-insert", "sysbench insert", "query", sysbench_insert),
 ]
 
 

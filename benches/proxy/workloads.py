@@ -33,6 +33,18 @@ def timed_sql(server: Server, statements: str) -> tuple[bytes, float]:
     return server.sql(statements), time.perf_counter() - started
 
 
+def same_rows(statements: str, proxy: Server, backend: Server) -> float:
+    """Gives the seconds that the statements take through the proxy."""
+    output, seconds = timed_sql(proxy, statements)
+    if sorted(output.splitlines()) != sorted(backend.sql(statements).splitlines()):
+        raise BenchmarkError(f"{proxy.name} gave other rows than the server")
+    return seconds
+
+
+def answers(query: str) -> Load:
+    return lambda proxy, backend, size: Work(size, same_rows(f"{query};" * size, proxy, backend))
+
+
 def sysbench(script: str, *options: str, clients: int = 64) -> Load:
     def load(proxy: Server, _backend: Server, size: int) -> Work:
         fixed = [f"--table-size={ROWS}", "--rand-type=uniform", f"--threads={clients}", f"--time={size}"]
@@ -56,16 +68,20 @@ def scan(query: str, *, ordered: bool) -> Load:
     return load
 
 
+def stores(statements: str, rows: int, proxy: Server, backend: Server) -> Work:
+    _, seconds = timed_sql(proxy, statements)
+    if (stored := take_inserted(backend)) != rows:
+        raise BenchmarkError(f"{proxy.name} stored {stored} of {rows} rows")
+    return Work(rows, seconds)
+
+
 def insert(rows_each: int, rows_per_size: int = 50_000) -> Load:
     def load(proxy: Server, backend: Server, size: int) -> Work:
         keys = range(1, rows_per_size * size + 1)
         rows = [f"({key},{key % 997},'{key:0119}','{key:059}')" for key in keys]
         batches = (",".join(rows[start : start + rows_each]) for start in range(0, len(rows), rows_each))
         statements = "".join(f"INSERT INTO inserted (id,k,c,pad) VALUES {batch};\n" for batch in batches)
-        _, seconds = timed_sql(proxy, statements)
-        if (stored := take_inserted(backend)) != len(rows):
-            raise BenchmarkError(f"{proxy.name} stored {stored} of {len(rows)} rows")
-        return Work(len(rows), seconds)
+        return stores(statements, len(rows), proxy, backend)
 
     return load
 

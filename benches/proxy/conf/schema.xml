@@ -3,7 +3,7 @@
 	<schema name="{database}">
 		<table name="sbtest1" primaryKey="id" dataNode="dn$0-3" rule="id-mod"/>
 		<table name="inserted" primaryKey="id" dataNode="dn$0-3" rule="id-mod"/>
-		<table name="orders,wide,blobs" primaryKey="id" dataNode="dn$0-3" rule="id-mod"/>
+		<table name="orders,wide,blobs,large" primaryKey="id" dataNode="dn$0-3" rule="id-mod"/>
 		<table name="devices" primaryKey="uuid" dataNode="dn$0-3" rule="uuid-murmur"/>
 		<table name="split64" dataNode="dn0" subTables="split64_$0-63" rule="id-mod-64"/>
 		<table name="split1024" dataNode="dn0" subTables="split1024_$0-1023" rule="id-mod-1024"/>

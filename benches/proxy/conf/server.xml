@@ -5,6 +5,8 @@
 		<property name="serverPort">{port}</property>
 		<property name="managerPort">{manager_port}</property>
 		<property name="maxPacketSize">64M</property>
+		<property name="sslCert">{certificate}</property>
+		<property name="sslKey">{key}</property>
 	</system>
 	<user name="{user}">
 		<property name="password">{password}</property>
