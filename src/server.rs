@@ -92,6 +92,7 @@ impl Server {
         let mut background = JoinSet::new();
         let in_force = proxy.clone();
         background.spawn(presence.keep(move || in_force.engine().config.clone()));
+        background.spawn(crate::execute::heed_other_proxies(proxy.engine()));
         background.spawn(attend_engines(proxy.clone()));
         background.spawn(persevere(proxy.clone(), enforce_timeouts));
         background.spawn(reload_on(hangups, proxy.clone()));

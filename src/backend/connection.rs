@@ -264,7 +264,7 @@ impl Connection {
     /// values. They still come out as text rows. Earlier replies must have been read.
     pub async fn send_exact(&mut self, sql: &[u8]) -> Result<()> {
         let id = self.prepare(sql).await?.id;
-        self.send_prepared(id, &[]);
+        self.send_prepared(id, |_| {});
         self.close_statement(id);
         Ok(())
     }
@@ -300,12 +300,12 @@ impl Connection {
     }
 
     /// Queues an execution. Its rows come out as text rows, with every digit.
-    pub fn send_prepared(&mut self, id: u32, arguments: &[u8]) {
+    pub fn send_prepared(&mut self, id: u32, put_arguments: impl FnOnce(&mut Vec<u8>)) {
         self.queue(Command::COM_STMT_EXECUTE, Expected::Binary, |out| {
             out.put_u32_le(id);
             out.put_u8(0);
             out.put_u32_le(1);
-            out.put_slice(arguments);
+            put_arguments(out);
         });
     }
 
@@ -467,7 +467,8 @@ impl Connection {
         });
     }
 
-    async fn prepare(&mut self, sql: &[u8]) -> Result<PrepareReply> {
+    /// Earlier replies must have been read.
+    pub async fn prepare(&mut self, sql: &[u8]) -> Result<PrepareReply> {
         self.queue(Command::COM_STMT_PREPARE, Expected::Text, |out| out.put_slice(sql));
         self.confirm().await?;
         self.next_packet().await?;
@@ -481,7 +482,7 @@ impl Connection {
         Ok(reply)
     }
 
-    fn close_statement(&mut self, id: u32) {
+    pub fn close_statement(&mut self, id: u32) {
         self.channel.put_command(|out| {
             out.push(Command::COM_STMT_CLOSE as u8);
             out.put_u32_le(id);

@@ -80,7 +80,7 @@ impl Server {
     }
 
     /// The same outside the pool, for work that must never queue.
-    pub(super) async fn own_connection(&self) -> mysql_async::Result<Conn> {
+    pub async fn own_connection(&self) -> mysql_async::Result<Conn> {
         Conn::new(OptsBuilder::from(self.endpoint()).init(vec![CONTROL_SETTINGS])).await
     }
 

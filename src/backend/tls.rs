@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use mysql_async::SslOpts;
 use tokio_rustls::rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use tokio_rustls::rustls::client::verify_server_cert_signed_by_trust_anchor;
 use tokio_rustls::rustls::crypto::{self, WebPkiSupportedAlgorithms};
 use tokio_rustls::rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use tokio_rustls::rustls::server::ParsedCertificate;
 use tokio_rustls::rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 
 use crate::config::{BackendTls, Endpoint, tls_provider};
@@ -16,16 +18,18 @@ pub(super) fn for_pools(endpoint: &Endpoint) -> io::Result<Option<Tls>> {
     let builder = ClientConfig::builder_with_provider(tls_provider())
         .with_safe_default_protocol_versions()
         .map_err(io::Error::other)?;
+    let algorithms = builder.crypto_provider().signature_verification_algorithms;
+    let any_name = |roots| Arc::new(AnyName { roots, algorithms });
     let builder = match &endpoint.tls {
         BackendTls::Disabled => return Ok(None),
-        BackendTls::Required => {
-            let algorithms = builder.crypto_provider().signature_verification_algorithms;
-            builder.dangerous().with_custom_certificate_verifier(Arc::new(AnyCertificate(algorithms)))
-        }
-        BackendTls::Verified(authorities) => {
+        BackendTls::Required => builder.dangerous().with_custom_certificate_verifier(any_name(None)),
+        BackendTls::Verified { authorities, must_name_host } => {
             let mut roots = RootCertStore::empty();
             roots.add_parsable_certificates(authorities.iter().cloned());
-            builder.with_root_certificates(roots)
+            match must_name_host {
+                true => builder.with_root_certificates(roots),
+                false => builder.dangerous().with_custom_certificate_verifier(any_name(Some(roots))),
+            }
         }
     };
     let name = ServerName::try_from(endpoint.host.clone()).map_err(io::Error::other)?;
@@ -36,26 +40,41 @@ pub(super) fn for_control(endpoint: &Endpoint) -> Option<SslOpts> {
     match &endpoint.tls {
         BackendTls::Disabled => None,
         BackendTls::Required => Some(SslOpts::default().with_danger_accept_invalid_certs(true)),
-        BackendTls::Verified(authorities) => {
+        BackendTls::Verified { authorities, must_name_host } => {
             let roots = authorities.iter().map(|certificate| certificate.to_vec().into()).collect();
-            Some(SslOpts::default().with_root_certs(roots).with_disable_built_in_roots(true))
+            // The driver forgives a wrong name only if the error's text has this word, and rustls
+            // prints the name that was expected, not the error's own.
+            let expected = (!must_name_host).then_some("NotValidForName");
+            let options = SslOpts::default().with_root_certs(roots).with_disable_built_in_roots(true);
+            Some(
+                options
+                    .with_danger_skip_domain_validation(!must_name_host)
+                    .with_danger_tls_hostname_override(expected),
+            )
         }
     }
 }
 
-/// Checks only that the server holds the key of the certificate it shows.
+/// Checks that the server holds the key of the certificate it shows, and that any `roots` vouch for that.
 #[derive(Debug)]
-struct AnyCertificate(WebPkiSupportedAlgorithms);
+struct AnyName {
+    roots: Option<RootCertStore>,
+    algorithms: WebPkiSupportedAlgorithms,
+}
 
-impl ServerCertVerifier for AnyCertificate {
+impl ServerCertVerifier for AnyName {
     fn verify_server_cert(
         &self,
-        _: &CertificateDer<'_>,
-        _: &[CertificateDer<'_>],
+        certificate: &CertificateDer<'_>,
+        chain: &[CertificateDer<'_>],
         _: &ServerName<'_>,
         _: &[u8],
-        _: UnixTime,
+        now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
+        if let Some(roots) = &self.roots {
+            let certificate = ParsedCertificate::try_from(certificate)?;
+            verify_server_cert_signed_by_trust_anchor(&certificate, roots, chain, now, self.algorithms.all)?;
+        }
         Ok(ServerCertVerified::assertion())
     }
 
@@ -65,7 +84,7 @@ impl ServerCertVerifier for AnyCertificate {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        crypto::verify_tls12_signature(message, certificate, signature, &self.0)
+        crypto::verify_tls12_signature(message, certificate, signature, &self.algorithms)
     }
 
     fn verify_tls13_signature(
@@ -74,10 +93,10 @@ impl ServerCertVerifier for AnyCertificate {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        crypto::verify_tls13_signature(message, certificate, signature, &self.0)
+        crypto::verify_tls13_signature(message, certificate, signature, &self.algorithms)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.0.supported_schemes()
+        self.algorithms.supported_schemes()
     }
 }

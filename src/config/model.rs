@@ -273,8 +273,11 @@ pub enum BackendTls {
     Disabled,
     /// Encrypted, with any certificate.
     Required,
-    /// The certificate must name the host, and come from one of these authorities.
-    Verified(Vec<CertificateDer<'static>>),
+    /// The certificate must come from one of these authorities.
+    Verified {
+        authorities: Vec<CertificateDer<'static>>,
+        must_name_host: bool,
+    },
 }
 
 impl Endpoint {

@@ -46,7 +46,7 @@ pub(super) async fn send_prepared(
     write: impl FnOnce(Job<'_>, &mut Vec<u8>),
 ) -> Result<bool> {
     let Some((id, arguments)) = keep_prepared(connection, job, write).await? else { return Ok(false) };
-    connection.send_prepared(id, arguments);
+    connection.send_prepared(id, |out| out.extend_from_slice(arguments));
     Ok(true)
 }
 

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::peer_locks::{Locker, Names, timed_out};
 use super::table_locks::{Access, LockTicket};
 use super::{Executor, Flavour};
 use crate::backend::Lease;
@@ -25,9 +26,9 @@ pub struct LockedTable {
 
 pub struct HeldLocks {
     tables: Vec<LockedTable>,
-    /// They hold the servers' own locks, against clients that do not come through this proxy.
+    /// They hold locks on the servers, against work that does not come through this proxy.
     guards: Vec<Lease>,
-    _ticket: LockTicket,
+    ticket: LockTicket,
 }
 
 impl Drop for HeldLocks {
@@ -65,35 +66,76 @@ impl Executor {
         let shards = tables
             .iter()
             .flat_map(|each| each.table.shards.iter().map(|shard| (shard.identity, each.is_writable)));
-        let ticket = self.state.lock_seat.claim(shards.collect());
-        self.wait_until(|| ticket.try_grant()).await?;
-        let mut held = HeldLocks { tables, guards: Vec::new(), _ticket: ticket };
-        for (host, statements) in guarding_statements(&held.tables) {
-            let setup = self.state.setup(&self.engine, host, Flavour::default());
-            held.guards.push(self.engine.backends.host(host).serving().await?.pool.lend(&setup, true).await?);
-            let guard = held.guards.last_mut().expect("it was just added");
-            guard.arrange(&setup);
-            guard.set_autocommit(true);
-            let timeout = self.lock_wait_seconds();
-            let activity = self.links.activity();
-            activity.attach(Some(host), guard);
-            let locking = async {
-                for name in &statements.named_locks {
-                    guard.send(format!("SELECT GET_LOCK('_mycat_rs_table_{name:x}', {timeout})"));
-                    (guard.rows().await? == [[Some(b"1".to_vec())]]).then_some(()).ok_or_else(timed_out)?;
-                }
-                if !statements.read.is_empty() {
-                    let sql = format!("LOCK TABLES {} READ", Vec::from_iter(statements.read).join(" READ, "));
-                    guard.execute(self.state.variables.dialect.charset.encode(&sql)).await?;
-                }
-                Ok::<_, SqlError>(())
-            };
-            let outcome = locking.await;
-            activity.detach(Some(host), guard);
-            outcome?;
+        let (accesses, started): (Vec<Access>, _) = (shards.collect(), Instant::now());
+        let written: BTreeSet<u64> = accesses.iter().filter(|each| each.1).map(|each| each.0).collect();
+        let mut read: BTreeMap<HostId, BTreeSet<&str>> = BTreeMap::new();
+        for shard in tables.iter().flat_map(|each| &each.table.shards) {
+            if !written.contains(&shard.identity) {
+                read.entry(shard.host).or_default().insert(&shard.qualified);
+            }
         }
+        let mut held = loop {
+            let ticket = self.state.lock_seat.claim(accesses.clone());
+            self.wait_until(|| ticket.try_grant()).await?;
+            let mut held = HeldLocks { tables: Vec::new(), guards: Vec::new(), ticket };
+            if !written.is_empty() {
+                self.shut_out_other_proxies(&written, &mut held, started).await?;
+            }
+            for (&host, names) in &read {
+                let sql =
+                    format!("LOCK TABLES {} READ", Vec::from_iter(names.iter().copied()).join(" READ, "));
+                let (sql, guard) = (
+                    self.state.variables.dialect.charset.encode(&sql),
+                    self.guard(host, &mut held.guards).await?,
+                );
+                self.links.activity().attach(Some(host), guard);
+                let outcome = guard.execute(sql).await;
+                self.links.activity().detach(Some(host), guard);
+                outcome?;
+            }
+            self.wait_until(|| held.ticket.try_hold().is_some()).await?;
+            // Otherwise it starts again with nothing held, so that two lockers cannot wait for each other.
+            if held.ticket.try_hold() == Some(true) {
+                break held;
+            }
+            self.pause(started).await?;
+        };
+        held.tables = tables;
         self.state.held_locks = Some(Box::new(held));
         Ok(())
+    }
+
+    async fn guard<'g>(&self, host: HostId, guards: &'g mut Vec<Lease>) -> Result<&'g mut Lease> {
+        let setup = self.state.setup(&self.engine, host, Flavour::default());
+        let guard =
+            guards.push_mut(self.engine.backends.host(host).serving().await?.pool.lend(&setup, true).await?);
+        guard.arrange(&setup);
+        guard.set_autocommit(true);
+        Ok(guard)
+    }
+
+    /// A server's own WRITE lock would shut the session itself out.
+    async fn shut_out_other_proxies(
+        &self,
+        tables: &BTreeSet<u64>,
+        held: &mut HeldLocks,
+        started: Instant,
+    ) -> Result<()> {
+        let host = self.engine.config.nodes[0].host;
+        let guard = self.guard(host, &mut held.guards).await?;
+        held.ticket.lock_through(guard.id().into());
+        self.links.activity().attach(Some(host), guard);
+        let mut locker = Locker { names: Names::of(&self.engine.config), connection: guard };
+        let locking = async {
+            locker.take(tables, self.lock_wait_seconds()).await?;
+            while !locker.is_heeded(&self.engine.table_locks).await? {
+                self.pause(started).await?;
+            }
+            Ok(())
+        };
+        let outcome = locking.await;
+        self.links.activity().detach(Some(host), guard);
+        outcome
     }
 
     /// Waits until no other session's locks keep the statement out.
@@ -146,46 +188,18 @@ impl Executor {
     }
 
     async fn wait_until(&self, is_done: impl Fn() -> bool) -> Result<()> {
-        let (started, patience) = (Instant::now(), Duration::from_secs(self.lock_wait_seconds()));
+        let started = Instant::now();
         while !is_done() {
-            if let Some(error) = self
-                .links
-                .activity()
-                .interruption()
-                .or_else(|| (started.elapsed() >= patience).then(timed_out))
-            {
-                return Err(error);
-            }
-            tokio::time::sleep(POLL_PERIOD).await;
+            self.pause(started).await?;
         }
         Ok(())
     }
-}
 
-fn timed_out() -> SqlError {
-    SqlError::new(ErrorKind::ER_LOCK_WAIT_TIMEOUT, "Lock wait timeout exceeded; try restarting transaction")
-}
-
-/// What to lock on one host. Everything is in order, so that two proxies cannot wait for each other.
-#[derive(Default)]
-struct Guarding<'a> {
-    /// A server's WRITE lock would shut the session itself out. These exclude other proxies' WRITE locks.
-    named_locks: BTreeSet<u64>,
-    read: BTreeSet<&'a str>,
-}
-
-fn guarding_statements(tables: &[LockedTable]) -> BTreeMap<HostId, Guarding<'_>> {
-    let written: BTreeSet<u64> =
-        tables.iter().filter(|each| each.is_writable).map(|each| each.table.identity()).collect();
-    let mut hosts: BTreeMap<HostId, Guarding<'_>> = BTreeMap::new();
-    for LockedTable { table, .. } in tables {
-        if written.contains(&table.identity()) {
-            hosts.entry(table.shards[0].host).or_default().named_locks.insert(table.identity());
-            continue;
-        }
-        for shard in &table.shards {
-            hosts.entry(shard.host).or_default().read.insert(&shard.qualified);
-        }
+    /// One step of a wait that began at `started`.
+    async fn pause(&self, started: Instant) -> Result<()> {
+        let is_late = started.elapsed().as_secs() >= self.lock_wait_seconds().max(1);
+        self.links.activity().interruption().or_else(|| is_late.then(timed_out)).map_or(Ok(()), Err)?;
+        tokio::time::sleep(POLL_PERIOD).await;
+        Ok(())
     }
-    hosts
 }

@@ -96,7 +96,7 @@ impl<'l> Scatter<'l> {
         let scatter = Self::over(links, lanes, bindings);
         for (cursor, (id, arguments)) in scatter.cursors.iter().zip(statements) {
             let connection = scatter.links.connection(cursor.link);
-            connection.send_prepared(*id, arguments);
+            connection.send_prepared(*id, |out| out.extend_from_slice(arguments));
             if cursor.is_last_on_link {
                 connection.start();
             }

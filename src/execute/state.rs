@@ -1,7 +1,7 @@
 //! What a MySQL server would remember about one session.
 
 use std::net::IpAddr;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use super::locking::HeldLocks;
 use super::table_locks::LockSeat;
@@ -12,7 +12,7 @@ use crate::backend::{Reads, Setup};
 use crate::config::{HostId, NodeId, Schema, User};
 use crate::plan::{Hole, SessionValue};
 use crate::sql::literal::put_string;
-use crate::transaction::Characteristics;
+use crate::transaction::{Activities, Characteristics};
 use crate::wire::SqlError;
 
 /// As `max_error_count` has it by default.
@@ -22,6 +22,8 @@ pub struct State {
     pub id: u32,
     pub address: IpAddr,
     pub user: Arc<User>,
+    /// All of this proxy, for the process list.
+    pub sessions: Weak<Activities>,
     pub schema: Option<Arc<Schema>>,
     /// Stands in for `schema` where some backend must be chosen.
     pub first_schema: Arc<Schema>,
@@ -78,6 +80,7 @@ impl State {
         Self {
             id,
             address,
+            sessions: Weak::new(),
             schema: None,
             first_schema: engine.config.schema(&user.schemas[0]).expect("a user's schemas exist").clone(),
             hinted_node: None,

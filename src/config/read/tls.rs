@@ -13,11 +13,16 @@ use crate::config::{BackendTls, tls_provider};
 enum Mode {
     Disabled,
     Required,
+    Signed,
     Verified,
 }
 
-const MODES: &[(&str, Mode)] =
-    &[("disabled", Mode::Disabled), ("required", Mode::Required), ("verify_identity", Mode::Verified)];
+const MODES: &[(&str, Mode)] = &[
+    ("disabled", Mode::Disabled),
+    ("required", Mode::Required),
+    ("verify_ca", Mode::Signed),
+    ("verify_identity", Mode::Verified),
+];
 
 /// What clients are offered, and whether they must take it.
 pub(super) fn for_clients(folder: &Folder, settings: &Settings) -> (Option<Arc<ServerConfig>>, bool) {
@@ -51,15 +56,18 @@ fn identity(folder: &Folder, chain: &Value, key: &Value) -> Option<Arc<ServerCon
 pub(super) fn for_backend(folder: &Folder, attributes: &Settings) -> Option<BackendTls> {
     let (url, authority) = (attributes.get("url")?, attributes.get("sslCa"));
     let options = url.text().split_once('?').unwrap_or_default().1;
-    let implied = options.split('&').map(mode_of_option).chain(authority.is_some().then_some(Mode::Verified));
-    let stated = attributes.choice("sslMode", MODES);
-    match (stated.or(implied.max())?, authority) {
-        (Mode::Verified, Some(file)) => certificates(folder, &file).map(BackendTls::Verified),
-        (Mode::Verified, None) => {
+    let implied = match options.split('&').map(mode_of_option).max()? {
+        Mode::Disabled | Mode::Required if authority.is_some() => Mode::Verified,
+        mode => mode,
+    };
+    match (attributes.choice("sslMode", MODES).unwrap_or(implied), authority) {
+        (mode @ (Mode::Signed | Mode::Verified), Some(file)) => certificates(folder, &file)
+            .map(|authorities| BackendTls::Verified { authorities, must_name_host: mode == Mode::Verified }),
+        (Mode::Signed | Mode::Verified, None) => {
             url.at.refuse("verifying the server needs sslCa; name the PEM file of its authority")
         }
         (_, Some(file)) => {
-            file.refuse("is used only by sslMode=\"verify_identity\"; set that, or remove sslCa")
+            file.refuse("is used only by sslMode verify_ca and verify_identity; set one, or remove sslCa")
         }
         (Mode::Required, None) => Some(BackendTls::Required),
         (Mode::Disabled, None) => Some(BackendTls::Disabled),
@@ -70,6 +78,7 @@ fn mode_of_option(option: &str) -> Mode {
     match option.to_lowercase().split_once('=').unwrap_or_default() {
         ("usessl" | "requiressl", "true") | ("sslmode", "required" | "trust") => Mode::Required,
         ("verifyservercertificate", "true") => Mode::Verified,
+        ("sslmode", "verify_ca" | "verify-ca") => Mode::Signed,
         ("sslmode", mode) if mode.starts_with("verify") => Mode::Verified,
         _ => Mode::Disabled,
     }

@@ -1,6 +1,7 @@
 //! The rows of `information_schema`: what the backends say, in logical names and for one user.
 
 mod patterns;
+mod processes;
 mod tables;
 mod variables;
 mod views;
@@ -8,6 +9,7 @@ mod views;
 use std::sync::Arc;
 
 use self::patterns::Patterns;
+pub use self::processes::PROCESS_TITLES;
 use super::listing::{Listing, text_column};
 use super::{Engine, Executor, Mode, access_denied, is_unreachable, schema_for};
 use crate::catalog::{ColumnInfo, INFORMATION_SCHEMA, TableInfo, nodeless_schema};
@@ -30,6 +32,8 @@ enum Subject {
     Table(&'static str, &'static str),
     /// What this SHOW statement lists.
     Variables(&'static str),
+    /// The sessions of this proxy.
+    Processes,
     /// Accounts, files and statistics of single servers. It has no rows.
     Physical,
 }
@@ -37,7 +41,7 @@ enum Subject {
 const OF_TABLE: Subject = Subject::Table("TABLE_SCHEMA", "TABLE_NAME");
 const OF_CONSTRAINT: Subject = Subject::Table("CONSTRAINT_SCHEMA", "TABLE_NAME");
 
-const SERVED: [(&str, Subject); 44] = [
+const SERVED: [(&str, Subject); 45] = [
     ("APPLICABLE_ROLES", Subject::Physical),
     ("CHARACTER_SETS", Subject::Server),
     ("CHECK_CONSTRAINTS", OF_CONSTRAINT),
@@ -59,6 +63,7 @@ const SERVED: [(&str, Subject); 44] = [
     ("PARAMETERS", Subject::Schema("SPECIFIC_SCHEMA")),
     ("PARTITIONS", OF_TABLE),
     ("PLUGINS", Subject::Server),
+    ("PROCESSLIST", Subject::Processes),
     ("REFERENTIAL_CONSTRAINTS", OF_CONSTRAINT),
     ("ROUTINES", Subject::Schema("ROUTINE_SCHEMA")),
     ("SCHEMATA", Subject::Schema("SCHEMA_NAME")),
@@ -110,6 +115,11 @@ pub(super) async fn definition(executor: &Executor, schema: &str, table: &str) -
             (Some(Subject::Variables(_)), _) => {
                 (nodeless_schema(schema), &["VARIABLE_NAME", "VARIABLE_VALUE"])
             }
+            (Some(Subject::Processes), false) => {
+                let mut columns = engine.catalog.information.columns(table, &engine.backends).await?;
+                columns.truncate(PROCESS_TITLES.len());
+                return Ok(TableInfo::unstored(&nodeless_schema(schema), &name, columns));
+            }
             (_, false) => return Err(access_denied(&executor.state.user, schema)),
             // MySQL's dump program asks every server for this one.
             _ if name == "COLUMN_STATISTICS" => {
@@ -152,7 +162,7 @@ impl Executor {
             Subject::Schema(schema) => (schema, ""),
             Subject::Table(schema, table) => (schema, table),
             Subject::Variables(_) => ("VARIABLE_VALUE", "VARIABLE_NAME"),
-            Subject::Server | Subject::Physical => (table.columns[0].name.as_str(), ""),
+            Subject::Server | Subject::Processes | Subject::Physical => (table.columns[0].name.as_str(), ""),
         };
         let is_name = |&token: &usize| matches!(source.kind(token), Some(Kind::Word | Kind::QuotedName));
         let mut names: Vec<String> =
@@ -176,6 +186,12 @@ impl Executor {
                 let sql =
                     format!("SELECT {} FROM {INFORMATION_SCHEMA}.{}", request.select_list(), table.name);
                 request.listing.rows = self.ask_texts(self.home_host(), &sql).await?;
+            }
+            Subject::Processes => {
+                for row in self.processes(usize::MAX) {
+                    let cells = PROCESS_TITLES.into_iter().zip(row.iter().map(Option::as_deref));
+                    request.listing.push_named(&cells.collect::<Vec<_>>());
+                }
             }
             Subject::Variables(kind) => {
                 let filter = format!("WHERE {}", request.tables.condition("Variable_name"));

@@ -13,7 +13,7 @@ mod upsert;
 
 pub use ids::auto_column;
 pub(super) use ids::unexplainable_ids;
-pub use load::{Format, Fragment, Load, RecordReader, Records, Target};
+pub use load::{Format, Fragment, Load, RecordReader, Records, Target, Width};
 
 use super::output::Output;
 use super::value::Spelling;

@@ -1,11 +1,11 @@
 //! Reading a LOAD DATA.
 
 use super::Interpreter;
-use crate::catalog::TableInfo;
-use crate::execute::{Format, Fragment, Load, Sink, Target};
-use crate::sql::literal::Literal;
+use crate::catalog::{ColumnInfo, ColumnKind, TableInfo};
+use crate::execute::{Flavour, Format, Fragment, Load, Sink, Target, Width};
+use crate::sql::literal::{Literal, quote_name};
 use crate::sql::{Charset, Cursor, Kind, Span};
-use crate::wire::{Completion, ErrorKind, Result, SqlError};
+use crate::wire::{Column, ColumnFlags, Completion, ErrorKind, Result, SqlError};
 
 impl Interpreter {
     pub(super) async fn load(&mut self, mut cursor: Cursor<'_>, sink: &mut dyn Sink) -> Result<Completion> {
@@ -29,7 +29,7 @@ impl Interpreter {
         let charset = Charset::named(&charset_name).ok_or_else(|| {
             SqlError::unsupported(format_args!("files in the character set {charset_name}"))
         })?;
-        let (format, mut ignored_lines) = (format(&mut cursor)?, 0);
+        let (mut format, mut ignored_lines) = (format(&mut cursor)?, 0);
         if cursor.eat("ignore") {
             ignored_lines =
                 cursor.source.integer(cursor.take(&[Kind::Integer])?).ok_or_else(|| cursor.error())?;
@@ -42,6 +42,9 @@ impl Interpreter {
             Vec::new()
         };
         cursor.expect_end()?;
+        if format.field_end.is_empty() && format.enclosure.is_none() {
+            format.widths = self.widths(&table, &targets, &format).await?;
+        }
         let is_qualified = name.schema.is_some();
         let load = Load {
             file,
@@ -59,6 +62,35 @@ impl Interpreter {
         self.executor
             .load(&load, client.ok_or_else(|| SqlError::unsupported("LOAD DATA in this place"))?)
             .await
+    }
+
+    /// The fields of fixed-width rows. Each takes as many bytes as its column can show.
+    async fn widths(&mut self, table: &TableInfo, targets: &[Target], format: &Format) -> Result<Vec<Width>> {
+        let column = |target: &Target| match target {
+            Target::Column(column) => Ok(&table.columns[*column]),
+            Target::Variable(_) => Err(SqlError::new(
+                ErrorKind::ER_LOAD_FROM_FIXED_SIZE_ROWS_TO_VAR,
+                "Can't load value from file with fixed size rows to variable",
+            )),
+        };
+        let columns = targets.iter().map(column).collect::<Result<Vec<_>>>()?;
+        let names: Vec<String> = columns.iter().map(|column| quote_name(&column.name)).collect();
+        let (shard, dialect) = (&table.shards[0], self.executor.state.variables.dialect);
+        let sql = format!("SELECT {} FROM {} LIMIT 0", names.join(","), shard.qualified);
+        let raw = Flavour { is_raw: true, ..Flavour::default() };
+        let result = self.executor.ask_as(shard.host, &dialect.charset.encode(&sql), raw).await?;
+        let width = |(described, column): (Column<'_>, &&ColumnInfo)| {
+            let (bytes, is_blob) =
+                (described.length as usize, described.flags.contains(ColumnFlags::BLOB_FLAG));
+            if is_blob && format.line_end.is_empty() {
+                let message = "You can't use fixed rowlength with BLOBs; please use 'fields terminated by'";
+                return Err(SqlError::new(ErrorKind::ER_BLOBS_AND_NO_TERMINATED, message));
+            }
+            let blob_share = if dialect.is_mariadb || dialect.version_id < 80000 { 256 } else { 4096 };
+            let is_integer = matches!(column.kind, ColumnKind::Integer { .. });
+            Ok(Width { bytes, share: if is_blob { blob_share } else { bytes }, is_integer })
+        };
+        result.columns.iter().zip(&columns).map(width).collect()
     }
 
     async fn default_file_charset(&mut self) -> Result<String> {
@@ -103,11 +135,6 @@ fn format(cursor: &mut Cursor<'_>) -> Result<Format> {
             *(if option == "starting by" { &mut format.line_start } else { &mut format.line_end }) =
                 text(cursor)?;
         }
-    }
-    if format.field_end.is_empty() && format.enclosure.is_none() {
-        return Err(SqlError::unsupported(
-            "fixed-width rows; load each line into a variable, and SET columns by SUBSTRING",
-        ));
     }
     Ok(format)
 }

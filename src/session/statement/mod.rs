@@ -42,7 +42,8 @@ pub struct Interpreter {
 type Ran = (Completion, Option<usize>);
 
 impl Interpreter {
-    pub fn new(executor: Executor, activities: Arc<Activities>) -> Self {
+    pub fn new(mut executor: Executor, activities: Arc<Activities>) -> Self {
+        executor.state.sessions = Arc::downgrade(&activities);
         Self { executor, activities, named: HashMap::new() }
     }
 

@@ -1,47 +1,24 @@
 //! SHOW PROCESSLIST and KILL. They see the proxy's clients, and of those only the user's own.
 
 use super::Interpreter;
-use crate::execute::{Collected, Sink};
+use crate::execute::{Collected, PROCESS_TITLES, Sink};
 use crate::sql::Cursor;
-use crate::transaction::Status;
 use crate::wire::{Column, Completion, ErrorKind, Result, SqlError};
 
 const SHORT_INFO: usize = 100;
 
 impl Interpreter {
-    fn is_own(&self, status: &Status) -> bool {
-        status.user.as_ref() == Some(&self.executor.state.user.name)
-    }
-
     pub fn list_processes(&self, is_full: bool, sink: &mut dyn Sink) -> Result<Completion> {
         let column = |name: &'static str| match name {
             "Id" | "Time" => Column::integer(name.as_bytes()),
             _ => Column::text(name.as_bytes()),
         };
-        let columns = ["Id", "User", "Host", "db", "Command", "Time", "State", "Info"].map(column);
-        let mut result = Collected { columns: columns.into_iter().collect(), rows: Vec::new() };
-        let (mut activities, charset) =
-            (self.activities.all(), self.executor.state.variables.dialect.charset);
-        activities.sort_by_key(|activity| activity.id);
-        for activity in activities {
-            let status = activity.status();
-            let info = charset.decode(&status.statement);
-            let info = info.chars().take(if is_full { usize::MAX } else { SHORT_INFO }).collect();
-            let (command, state) = if status.is_busy { ("Query", "executing") } else { ("Sleep", "") };
-            let cells = [
-                Some(activity.id.to_string()),
-                status.user.clone(),
-                Some(activity.address.to_string()),
-                status.schema.clone(),
-                Some(command.to_owned()),
-                Some(status.since.elapsed().as_secs().to_string()),
-                Some(state.to_owned()),
-                status.is_busy.then_some(info),
-            ];
-            if self.is_own(&status) {
-                let cells = cells.each_ref().map(|cell| cell.as_deref().map(|text| charset.encode(text)));
-                result.push(cells.iter().map(Option::as_deref));
-            }
+        let mut result =
+            Collected { columns: PROCESS_TITLES.map(column).into_iter().collect(), rows: Vec::new() };
+        let charset = self.executor.results_charset();
+        for row in self.executor.processes(if is_full { usize::MAX } else { SHORT_INFO }) {
+            let cells = row.each_ref().map(|cell| cell.as_deref().map(|text| charset.encode(text)));
+            result.push(cells.iter().map(Option::as_deref));
         }
         result.send(sink).map(|()| Completion::default())
     }
@@ -68,7 +45,7 @@ impl Interpreter {
         let victim = u32::try_from(id).ok().and_then(|id| self.activities.get(id));
         let victim = victim
             .ok_or_else(|| SqlError::new(ErrorKind::ER_NO_SUCH_THREAD, format!("Unknown thread id: {id}")))?;
-        if !self.is_own(&victim.status()) {
+        if victim.status().user.as_ref() != Some(&self.executor.state.user.name) {
             return Err(SqlError::new(
                 ErrorKind::ER_KILL_DENIED_ERROR,
                 format!("You are not owner of thread {id}"),

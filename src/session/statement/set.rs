@@ -33,6 +33,8 @@ enum Target {
     /// With its `@`, as written.
     User(Vec<u8>),
     System(String),
+    /// `GLOBAL gtid_purged`, which a dump of a server with GTIDs sets.
+    PurgedGtids,
     /// `NAMES ...` or `CHARACTER SET ...`, of which the value is all the text.
     Charset,
 }
@@ -75,7 +77,8 @@ fn assignment(cursor: &mut Cursor<'_>, stops: &[&str]) -> Result<Assignment> {
         Ok(token) => Target::User(source.text(token).to_vec()),
         Err(_) => {
             cursor.take(&[Kind::SystemPrefix]).ok();
-            if cursor.eat_any(&["global", "persist_only", "persist"]).is_some() {
+            let is_global = cursor.eat_any(&["global .", "global"]).is_some();
+            if cursor.sees_any(&["persist_only", "persist"]) || is_global && !cursor.sees("gtid_purged") {
                 return Err(refuse_global());
             }
             cursor.eat_any(&["session .", "local .", "session", "local"]);
@@ -86,7 +89,7 @@ fn assignment(cursor: &mut Cursor<'_>, stops: &[&str]) -> Result<Assignment> {
                     format!("Unknown system variable '{name}'"),
                 ));
             }
-            Target::System(name)
+            if is_global { Target::PurgedGtids } else { Target::System(name) }
         }
     };
     cursor.eat_any(&["=", ":="]).ok_or_else(|| cursor.error())?;
@@ -186,6 +189,9 @@ impl Interpreter {
                     values.push(each.value);
                 }
                 Target::System(ref name) if self.set_own(name, &each.value).await? => {}
+                Target::PurgedGtids => {
+                    self.pass_over("gtid_purged is not set: a schema has no single history")
+                }
                 _ => on_backend.push(each),
             }
         }
@@ -230,16 +236,22 @@ impl Interpreter {
             // Mycat's switch for atomic commit, which is always on.
             "xa" => {}
             "completion_type" if ["0", "no_chain", "default"].contains(&text.as_str()) => {}
-            "sql_log_bin" if !["1", "on", "true", "default"].contains(&text.as_str()) => {
-                let message = "Writes through mycat-rs cannot be kept from the binary log; dump with --set-gtid-purged=OFF";
-                return Err(SqlError::new(ErrorKind::ER_SPECIFIC_ACCESS_DENIED_ERROR, message));
+            "sql_log_bin" if ["1", "on", "true", "default"].contains(&text.as_str()) => {}
+            // Dumps ask for this. A standby would then lack the rows when it took over.
+            "sql_log_bin" if ["0", "off", "false"].contains(&text.as_str()) => {
+                self.pass_over("sql_log_bin stays on: writes through mycat-rs always reach the replicas")
             }
+            "sql_log_bin" => return Err(wrong_value(name, value)),
             _ if REFUSED_VARIABLES.contains(&name) => {
                 return Err(SqlError::unsupported(format_args!("setting {name}")));
             }
             _ => return Ok(false),
         }
         Ok(true)
+    }
+
+    fn pass_over(&mut self, reason: &str) {
+        self.executor.state.warn("Warning", &SqlError::new(ErrorKind::ER_NOT_SUPPORTED_YET, reason));
     }
 
     async fn set_on_backend(&mut self, assignments: &[Assignment]) -> Result<()> {

@@ -75,3 +75,29 @@ async fn dump_and_restore(cluster: Cluster, flavour: Flavour) {
         }
     }
 }
+
+#[tokio::test]
+async fn a_dump_of_a_server_with_gtids_restores_and_is_logged() {
+    let source = Backend::private_with(Flavour::MySql, |options| {
+        options.binlog = true;
+        options.arguments = vec!["--gtid-mode=ON".into(), "--enforce-gtid-consistency".into()];
+    });
+    let source = source.await;
+    let cluster = Cluster::start(&source, &source).await;
+    let tools = installation(Flavour::MySql);
+    let dump =
+        Command::new(tools.program("mysqldump").unwrap()).args(cluster.plain.login.arguments()).output();
+    let dump = dump.unwrap().stdout;
+    assert!(String::from_utf8_lossy(&dump).contains("GTID_PURGED"));
+    run(&mut cluster.connect().await, "DELETE FROM logs").await;
+    let (mut server, history) = (source.connect().await, "SELECT @@gtid_executed");
+    let before = rows(&mut server, history).await;
+    let mut restore = Command::new(tools.client().unwrap());
+    let warnings = outcome(restore.args(cluster.login().arguments()).arg("--show-warnings"), dump).success();
+    assert!(warnings.contains("sql_log_bin stays on") && warnings.contains("gtid_purged is not set"));
+    assert_eq!(
+        rows(&mut cluster.connect().await, CHECKS[4]).await,
+        rows(&mut cluster.plain.connect().await, CHECKS[4]).await
+    );
+    assert_ne!(rows(&mut server, history).await, before);
+}

@@ -6,7 +6,11 @@ use super::Cluster;
 use crate::on_both_flavours;
 use crate::support::{Backend, Flavour, Proxy, error_of, eventually, rows, run};
 
-on_both_flavours!(table_locks_exclude_other_sessions, listings_show_logical_names_only);
+on_both_flavours!(
+    table_locks_exclude_other_sessions,
+    write_locks_exclude_other_proxies,
+    listings_show_logical_names_only
+);
 
 const LOCK_WAIT_TIMEOUT: u16 = 1205;
 const ALL_TABLES: [&str; 5] = ["far", "logs", "notes", "regions", "users"];
@@ -40,6 +44,46 @@ async fn table_locks_exclude_other_sessions(flavour: Flavour) {
     assert_eq!(run(&mut other, "DELETE FROM far").await, 2);
 }
 
+async fn write_locks_exclude_other_proxies(flavour: Flavour) {
+    let cluster = Cluster::on_two_hosts(flavour).await;
+    let connect = async |proxy: &Proxy| proxy.login().database(&cluster.plain.name).connect().await;
+    let mut second = Proxy::start(cluster.conf.clone()).await;
+    let (mut locker, mut other) = (cluster.connect().await, connect(&second).await);
+    run(&mut locker, "SET lock_wait_timeout = 1").await;
+    for (opening, closing) in
+        [("BEGIN; SELECT * FROM users", "COMMIT"), ("LOCK TABLES users READ", "UNLOCK TABLES")]
+    {
+        run(&mut other, opening).await;
+        assert_eq!(error_of(&mut locker, "LOCK TABLES users WRITE").await.code, LOCK_WAIT_TIMEOUT);
+        run(&mut other, closing).await;
+    }
+
+    // A proxy that starts under the lock heeds it too.
+    run(&mut locker, "SET lock_wait_timeout = 60; LOCK TABLES users WRITE").await;
+    second.restart().await;
+    let mut other = connect(&second).await;
+    run(&mut other, "SET lock_wait_timeout = 1").await;
+    assert_eq!(error_of(&mut other, "SELECT * FROM users WHERE id = 3").await.code, LOCK_WAIT_TIMEOUT);
+    run(&mut other, "SET lock_wait_timeout = 60").await;
+    assert_eq!(rows(&mut other, "SELECT COUNT(*) FROM logs").await, ["6"]);
+
+    // Nobody sees the row that each adds and takes away under its lock.
+    run(&mut locker, "UNLOCK TABLES").await;
+    let take_turns = async |client: &mut mysql_async::Conn, own: &str, theirs: &str| {
+        for _ in 0..15 {
+            run(
+                client,
+                &format!("LOCK TABLES {own} WRITE, {theirs} READ; INSERT INTO {own} (id) VALUES (99)"),
+            )
+            .await;
+            assert_eq!(rows(client, &format!("SELECT COUNT(*) FROM {theirs}")).await, ["6"]);
+            run(client, &format!("DELETE FROM {own} WHERE id = 99; UNLOCK TABLES")).await;
+            assert_eq!(rows(client, &format!("SELECT COUNT(*) FROM {theirs}")).await, ["6"]);
+        }
+    };
+    tokio::join!(take_turns(&mut locker, "users", "logs"), take_turns(&mut other, "logs", "users"));
+}
+
 async fn listings_show_logical_names_only(flavour: Flavour) {
     let cluster = Cluster::on_two_hosts(flavour).await;
     let (mut client, schema) = (cluster.connect().await, cluster.plain.name.as_str());
@@ -54,6 +98,15 @@ async fn listings_show_logical_names_only(flavour: Flavour) {
     assert!(rows(&mut client, "SHOW INDEX FROM logs").await.iter().all(|row| row.starts_with("logs|")));
     let variable =
         "SELECT variable_value FROM performance_schema.session_variables WHERE variable_name = 'autocommit'";
+    let version = rows(&mut client, "SELECT CONCAT('version|', VERSION())").await;
+    for scope in ["", "GLOBAL"] {
+        assert_eq!(rows(&mut client, &format!("SHOW {scope} VARIABLES LIKE 'version'")).await, version);
+    }
+    for system in ["information_schema", "performance_schema"] {
+        let own =
+            format!("SELECT user, db, command, info FROM {system}.processlist WHERE id = CONNECTION_ID()");
+        assert_eq!(rows(&mut client, &own).await, [format!("app|{schema}|Query|{own}")]);
+    }
     run(&mut client, "SET autocommit = 0").await;
     assert_eq!(rows(&mut client, variable).await, ["OFF"]);
 }

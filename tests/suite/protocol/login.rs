@@ -64,6 +64,8 @@ async fn backends_are_encrypted_and_verified(flavour: Flavour) {
         ("127.0.0.1", format!(r#"sslCa="{certificate}""#), true),
         ("127.0.0.1", format!(r#"sslMode="verify_identity" sslCa="{stranger}""#), false),
         ("localhost", format!(r#"sslCa="{certificate}""#), false),
+        ("localhost", format!(r#"sslMode="verify_ca" sslCa="{certificate}""#), true),
+        ("127.0.0.1", format!(r#"sslMode="verify_ca" sslCa="{stranger}""#), false),
         ("127.0.0.1", String::new(), false),
     ] {
         let conf = Conf::sharded(&nodes, "").replace(

@@ -79,6 +79,7 @@ async fn kill_stops_the_work(flavour: Flavour) {
                 rows(&mut rig.client, "SHOW FULL PROCESSLIST").await.iter().any(|row| row.ends_with(slow))
             );
             assert_eq!(rows(&mut stranger, "SHOW PROCESSLIST").await.len(), 1);
+            assert_eq!(rows(&mut stranger, "SELECT user FROM information_schema.processlist").await.len(), 1);
             assert_eq!(error_of(&mut stranger, &format!("{verb} {id}")).await.code, 1095);
             run(&mut rig.client, &format!("{verb} {id}")).await;
             eventually("both nodes stop", async || rows(&mut rig.plain, &running).await.is_empty()).await;
@@ -162,5 +163,5 @@ async fn variables_apply_as_on_one_server() {
     ] {
         assert_eq!(rows(&mut rig.client, sql).await, rows(&mut rig.plain, sql).await, "{sql}");
     }
-    assert_eq!(error_of(&mut rig.client, "SET sql_log_bin = 0").await.code, 1227);
+    assert_eq!(error_of(&mut rig.client, "SET GLOBAL sql_mode = ''").await.code, 1227);
 }

@@ -1,34 +1,39 @@
-//! Loading by the backends' own LOAD DATA, which is faster than INSERT. They get each row in the default format.
+//! Loading without statements on the logical table: each shard gets its rows as a file, or else in batches.
+
+use std::collections::HashMap;
 
 use super::super::ids::{Given, generated_column};
 use super::super::split::watched_columns;
+use super::batches::Batches;
 use super::records::{Record, Records};
+use super::rows::{Row, Sent};
 use super::{Load, Progress};
 use crate::backend::Setup;
 use crate::catalog::{ColumnKind, ShardKey};
-use crate::config::HostId;
 use crate::execute::{Executor, Flavour, fetch_warnings};
 use crate::sql::Kind;
-use crate::sql::literal::{Literal, quote_name};
+use crate::sql::literal::Literal;
 use crate::transaction::{LinkId, Use};
 use crate::wire::Result;
 
+/// How many batches each host is left to work on while the next records are read.
+const BATCHES_AHEAD: usize = 8;
+
 pub(super) struct Direct<'a> {
-    load: &'a Load,
-    /// The columns that are sent, each with its field; only generated ids have none.
-    columns: Vec<(usize, Option<usize>)>,
-    /// Positions in `columns`.
-    id: Option<usize>,
+    sent: Sent<'a>,
+    /// With its position among the columns.
     key: Option<(usize, &'a ShardKey)>,
     clock: Option<i64>,
-    /// By shard; a global table uses the first.
-    files: Vec<Vec<u8>>,
-    /// The shards that are still loading, while the next records are read.
+    /// `None` if every backend takes local files.
+    batches: Option<Batches<'a>>,
+    /// By shard.
+    prepared: HashMap<usize, u32>,
+    /// The statements whose replies are still to be read, each with its shard.
     running: Vec<(LinkId, usize)>,
 }
 
 impl<'a> Direct<'a> {
-    /// `None` if a backend takes no local files, or rows need more than their shard and an id.
+    /// `None` if rows need more than their shard and an id.
     pub async fn new(executor: &Executor, load: &'a Load) -> Result<Option<Self>> {
         let table = &load.table;
         let mut columns: Vec<_> = load.stored_fields().map(|(field, column)| (column, Some(field))).collect();
@@ -44,7 +49,7 @@ impl<'a> Direct<'a> {
         let key = key.and_then(|key| Some((position(key.column)?, key)));
         let is_supplied =
             |&column: &usize| Some(column) == generated || key.is_some_and(|(_, key)| key.column == column);
-        let mut is_possible = load.assignments.is_empty()
+        let is_possible = load.assignments.is_empty()
             && !table.config.is_in_transit
             && !columns.is_empty()
             && !load.charset.hides_ascii()
@@ -52,132 +57,204 @@ impl<'a> Direct<'a> {
             && watched_columns(table).iter().all(is_supplied)
             // LAST_INSERT_ID() would be left on the backend.
             && (generated.is_some() || table.auto_increment_column().is_none());
-        for shard in &table.shards {
-            is_possible =
-                is_possible && executor.engine.backends.host(shard.host).info().await?.loads_local_files;
+        if !is_possible {
+            return Ok(None);
         }
-        let (id, clock) = (
-            generated.and_then(position),
-            executor.state.clock(table.columns.iter().any(|column| column.reads_clock)),
-        );
-        let files = vec![Vec::new(); table.shards.len()];
-        Ok(is_possible.then_some(Self { load, columns, id, key, clock, files, running: Vec::new() }))
+        let (variables, mut takes_files) = (&executor.state.variables, true);
+        for shard in &table.shards {
+            takes_files &= executor.engine.backends.host(shard.host).info().await?.loads_local_files;
+        }
+        let sent = Sent { load, id: generated.and_then(position), columns };
+        let batches = Batches::new(sent.clone(), variables.dialect, variables.settings(Flavour::default()));
+        let clock = executor.state.clock(table.columns.iter().any(|column| column.reads_clock));
+        Ok((takes_files || batches.is_some()).then(|| Self {
+            batches: batches.filter(|_| !takes_files),
+            prepared: HashMap::new(),
+            running: Vec::new(),
+            sent,
+            key,
+            clock,
+        }))
     }
 
-    /// `false`, with all earlier work finished, if any of the records must go by INSERT.
+    /// `false`, with all earlier work finished, if any of the records must go by a statement on the logical table.
     pub async fn send(
         &mut self,
         executor: &mut Executor,
         records: &Records,
         progress: &mut Progress,
     ) -> Result<bool> {
-        if self.distribute(executor, records, progress).await?.is_none() {
-            return self.settle(executor, None, progress).await.map(|()| false);
-        }
-        let (load, table) = (self.load, &self.load.table);
-        let names: Vec<String> =
-            self.columns.iter().map(|(column, _)| quote_name(&table.columns[*column].name)).collect();
-        for (index, shard) in table.shards.iter().enumerate() {
-            let file = if table.is_global() { 0 } else { index };
-            if self.files[file].is_empty() {
-                continue;
+        let Some(rows) = self.distribute(executor, records, progress).await? else {
+            return self.settle(executor, 0, progress).await.map(|()| false);
+        };
+        let table = &self.sent.load.table;
+        let rows_of = |shard: usize| &rows[if table.is_global() { 0 } else { shard }][..];
+        let shards = (0..table.shards.len()).filter(|&shard| !rows_of(shard).is_empty());
+        let Some(size) = self.batches.as_ref().map(|batches| batches.size) else {
+            let mut file = Vec::new();
+            for shard in shards {
+                file.clear();
+                self.sent.put_file(rows_of(shard), &mut file);
+                self.send_file(executor, shard, &file, progress).await?;
             }
-            self.settle(executor, Some(shard.host), progress).await?;
-            let Executor { engine, state, links } = executor;
-            let setup = Setup { clock: self.clock, ..state.setup(engine, shard.host, Flavour::default()) };
-            let link = links.open(shard.host, &setup, Use::Write).await?;
-            let sql = format!(
-                "LOAD DATA LOCAL INFILE 'rows' {} INTO TABLE {} CHARACTER SET {} \
-                 FIELDS TERMINATED BY 0x09 ESCAPED BY 0x5c LINES TERMINATED BY 0x0a ({})",
-                if load.is_replace { "REPLACE" } else { "IGNORE" },
-                shard.qualified,
-                load.charset_name,
-                names.join(","),
-            );
-            links
-                .connection(link)
-                .send_file(&state.variables.dialect.charset.encode(&sql), &self.files[file])
-                .await?;
-            self.running.push((link, index));
+            return Ok(true);
+        };
+        self.close_statements(executor, |shard| rows_of(shard).is_empty()).await?;
+        for shard in shards {
+            if rows_of(shard).len() >= size && !self.prepared.contains_key(&shard) {
+                self.settle(executor, 0, progress).await?;
+                self.prepare(executor, shard).await?;
+            }
+            let (link, mut rest) = (self.open(executor, shard).await?, rows_of(shard));
+            let connection = executor.links.connection(link);
+            while let Some(batches) = self.batches.as_ref().filter(|_| !rest.is_empty()) {
+                rest = &rest[batches.send(connection, shard, self.prepared.get(&shard).copied(), rest)..];
+                // The next statement would clear them before it is known whether there are any.
+                connection.send("SHOW WARNINGS");
+                self.running.push((link, shard));
+            }
+            connection.start();
         }
-        Ok(true)
+        self.settle(executor, BATCHES_AHEAD, progress).await.map(|()| true)
     }
 
-    /// Waits for the loads on one host, or on all.
-    pub async fn settle(
+    pub async fn finish(&mut self, executor: &mut Executor, progress: &mut Progress) -> Result<()> {
+        self.settle(executor, 0, progress).await?;
+        self.close_statements(executor, |_| true).await
+    }
+
+    async fn open(&self, executor: &mut Executor, shard: usize) -> Result<LinkId> {
+        let (Executor { engine, state, links }, host) = (executor, self.sent.load.table.shards[shard].host);
+        let setup = state.setup(engine, host, Flavour::default());
+        let settings = self.batches.as_ref().map_or(setup.settings, |batches| &batches.settings);
+        links.open(host, &Setup { clock: self.clock, settings, ..setup }, Use::Write).await
+    }
+
+    async fn send_file(
         &mut self,
         executor: &mut Executor,
-        host: Option<HostId>,
+        shard: usize,
+        file: &[u8],
         progress: &mut Progress,
     ) -> Result<()> {
-        let table = &self.load.table;
-        let is_due =
-            |(_, shard): &mut (LinkId, usize)| host.is_none_or(|host| table.shards[*shard].host == host);
-        for (link, shard) in self.running.extract_if(.., is_due).collect::<Vec<_>>() {
-            let completion = executor.links.connection(link).completion().await?;
-            if completion.affected > 0 {
-                executor.links.note_write(link, table.shards[shard].node, table.is_global());
-            }
-            if table.is_global() && shard > 0 {
-                continue;
-            }
-            progress.affected += completion.affected;
-            if completion.warnings > 0 {
-                let connection = executor.links.connection(link);
-                connection.send("SHOW WARNINGS");
-                executor.state.add_diagnostics(completion.warnings.into(), fetch_warnings(connection).await?);
+        let (load, link) = (self.sent.load, self.open(executor, shard).await?);
+        if let Some(earlier) = self.running.iter().position(|(busy, _)| *busy == link) {
+            let earlier = self.running.remove(earlier);
+            self.conclude(executor, earlier, progress).await?;
+        }
+        let sql = format!(
+            "LOAD DATA LOCAL INFILE 'rows' {} INTO TABLE {} CHARACTER SET {} \
+             FIELDS TERMINATED BY 0x09 ESCAPED BY 0x5c LINES TERMINATED BY 0x0a ({})",
+            if load.is_replace { "REPLACE" } else { "IGNORE" },
+            load.table.shards[shard].qualified,
+            load.charset_name,
+            self.sent.names(),
+        );
+        let sql = executor.state.variables.dialect.charset.encode(&sql);
+        executor.links.connection(link).send_file(&sql, file).await?;
+        self.running.push((link, shard));
+        Ok(())
+    }
+
+    /// If the server refuses, as past `max_prepared_stmt_count`, the rows go as text.
+    async fn prepare(&mut self, executor: &mut Executor, shard: usize) -> Result<()> {
+        let link = self.open(executor, shard).await?;
+        let connection = executor.links.connection(link);
+        // A load that fails does not close its statements.
+        connection.soil();
+        if let Some(batches) = &self.batches
+            && let Ok(statement) = connection.prepare(batches.statement(shard).as_bytes()).await
+        {
+            self.prepared.insert(shard, statement.id);
+        }
+        Ok(())
+    }
+
+    async fn close_statements(
+        &mut self,
+        executor: &mut Executor,
+        is_done: impl Fn(usize) -> bool,
+    ) -> Result<()> {
+        for (shard, id) in self.prepared.extract_if(|&shard, _| is_done(shard)).collect::<Vec<_>>() {
+            let link = self.open(executor, shard).await?;
+            executor.links.connection(link).close_statement(id);
+        }
+        Ok(())
+    }
+
+    /// Waits until no host has more than `ahead` statements left. The hosts take turns, so that all stay fed.
+    async fn settle(&mut self, executor: &mut Executor, ahead: usize, progress: &mut Progress) -> Result<()> {
+        let (shards, mut counts) = (&self.sent.load.table.shards, HashMap::new());
+        let rank = |each: (LinkId, usize)| {
+            (*counts.entry(shards[each.1].host).and_modify(|count| *count += 1).or_insert(1), each)
+        };
+        let mut ranked: Vec<(usize, _)> = self.running.drain(..).rev().map(rank).collect();
+        ranked.sort_by_key(|(left, _)| std::cmp::Reverse(*left));
+        for (left, each) in ranked {
+            match left > ahead {
+                true => self.conclude(executor, each, progress).await?,
+                false => self.running.push(each),
             }
         }
         Ok(())
     }
 
-    fn cell<'r>(&self, record: Record<'r>, position: usize) -> Option<&'r [u8]> {
-        record.field(self.columns[position].1?)
+    async fn conclude(
+        &self,
+        executor: &mut Executor,
+        (link, shard): (LinkId, usize),
+        progress: &mut Progress,
+    ) -> Result<()> {
+        let (table, connection) = (&self.sent.load.table, executor.links.connection(link));
+        let (completion, has_asked) = (connection.completion().await?, self.batches.is_some());
+        if completion.warnings > 0 && !has_asked {
+            connection.send("SHOW WARNINGS");
+        }
+        let warnings = if connection.is_busy() { fetch_warnings(connection).await? } else { Vec::new() };
+        if completion.affected > 0 {
+            executor.links.note_write(link, table.shards[shard].node, table.is_global());
+        }
+        if !table.is_global() || shard == 0 {
+            progress.affected += completion.affected;
+            let warnings = warnings.into_iter().filter(|_| completion.warnings > 0);
+            executor.state.add_diagnostics(completion.warnings.into(), warnings);
+        }
+        Ok(())
     }
 
-    /// Writes each record into its shard's file.
-    async fn distribute(
-        &mut self,
+    /// The rows of each shard; a global table uses the first.
+    async fn distribute<'r>(
+        &self,
         executor: &Executor,
-        records: &Records,
+        records: &'r Records,
         progress: &mut Progress,
-    ) -> Result<Option<()>> {
-        let table = &self.load.table;
+    ) -> Result<Option<Vec<Vec<Row<'r>>>>> {
+        let Sent { load, columns, id } = &self.sent;
         let given_id = |record: Record<'_>| {
-            let position = self.id?;
-            Some(match self.cell(record, position) {
+            let (column, field) = columns[(*id)?];
+            Some(match field.and_then(|field| record.field(field)) {
                 Some(id) if id.is_empty() || !id.iter().all(u8::is_ascii_digit) => Given::Other,
-                id => executor.given_id(table, self.columns[position].0, id.unwrap_or_default()),
+                id => executor.given_id(&load.table, column, id.unwrap_or_default()),
             })
         };
         let given: Vec<Given> = records.iter().filter_map(given_id).collect();
-        if given.contains(&Given::Other)
-            || records.iter().any(|record| record.width() < self.load.targets.len())
-        {
+        if given.contains(&Given::Other) || records.iter().any(|record| record.width() < load.targets.len()) {
             return Ok(None);
         }
-        let ids = executor.generate_ids(table, &given).await?;
+        let ids = executor.generate_ids(&load.table, &given).await?;
         let (first_id, mut ids, mut digits) = (ids.first().copied(), ids.into_iter(), itoa::Buffer::new());
-        let mut files = std::mem::take(&mut self.files);
-        files.iter_mut().for_each(Vec::clear);
+        let mut rows: Vec<Vec<Row<'_>>> = load.table.shards.iter().map(|_| Vec::new()).collect();
         let distributed = records.iter().enumerate().try_for_each(|(index, record)| {
-            let id = if given.get(index) == Some(&Given::Nothing) {
-                Some(digits.format(ids.next()?))
-            } else {
-                None
-            };
-            let cell = |position| {
-                id.filter(|_| Some(position) == self.id)
-                    .map(str::as_bytes)
-                    .or_else(|| self.cell(record, position))
-            };
-            let shard = self.key.map_or(Some(0), |(position, key)| self.shard_of(key, cell(position)))?;
-            put_line((0..self.columns.len()).map(cell), &mut files[shard]);
+            let id = if given.get(index) == Some(&Given::Nothing) { digits.format(ids.next()?) } else { "" };
+            let row = Row { record, id: id.as_bytes().into() };
+            let shard = self
+                .key
+                .map_or(Some(0), |(position, key)| self.shard_of(key, self.sent.cell(&row, position)))?;
+            rows[shard].push(row);
             Some(())
         });
-        self.files = files;
         progress.first_id = progress.first_id.or(distributed.and(first_id));
-        Ok(distributed)
+        Ok(distributed.map(|()| rows))
     }
 
     #[inline]
@@ -190,24 +267,8 @@ impl<'a> Direct<'a> {
             {
                 Literal::Number { negative: false, digits, kind: Kind::Integer }
             }
-            Some(bytes) => Literal::String { bytes: bytes.into(), charset: Some(self.load.charset) },
+            Some(bytes) => Literal::String { bytes: bytes.into(), charset: Some(self.sent.load.charset) },
         };
         key.place(&key.stored(&literal)?).ok()
     }
-}
-
-#[inline]
-fn put_line<'c>(cells: impl Iterator<Item = Option<&'c [u8]>>, file: &mut Vec<u8>) {
-    for cell in cells {
-        let mut rest = cell.unwrap_or_default();
-        while let Some(at) = memchr::memchr3(b'\\', b'\t', b'\n', rest) {
-            file.extend_from_slice(&rest[..at]);
-            file.extend([b'\\', rest[at]]);
-            rest = &rest[at + 1..];
-        }
-        file.extend_from_slice(if cell.is_some() { rest } else { b"\\N" });
-        file.push(b'\t');
-    }
-    file.pop();
-    file.push(b'\n');
 }

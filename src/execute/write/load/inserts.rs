@@ -27,7 +27,7 @@ fn head(load: &Load, dialect: &Dialect) -> Vec<u8> {
         .map(|(_, column)| column)
         .chain(load.assignments.iter().map(|(column, _)| *column));
     let names: Vec<String> = columns.map(|column| quote_name(&table.columns[column].name)).collect();
-    let verb = if load.is_replace { "REPLACE" } else { "INSERT IGNORE" };
+    let verb = load.verb();
     // Without its schema where it can be, since a hint may have put one node's view in the schema's place.
     let name = if load.is_qualified { format!("{}.", quote_name(&table.schema.name)) } else { String::new() };
     let head = format!("{verb} INTO {name}{} ({}) VALUES ", quote_name(&table.name), names.join(","));
@@ -65,11 +65,23 @@ impl Load {
         dialect: &Dialect,
         sql: &mut Vec<u8>,
     ) {
-        let kind = column.map(|column| column.kind);
         let Some(bytes) = record.field(field) else {
             let missing = column.filter(|column| field >= record.width() && !column.is_auto_increment);
-            return sql.extend_from_slice(missing.map_or("NULL", value_when_missing).as_bytes());
+            return sql.extend_from_slice(
+                missing.map_or("NULL", |column| self.value_when_missing(column, dialect)).as_bytes(),
+            );
         };
+        self.put_value(bytes, column.map(|column| column.kind), dialect, sql);
+    }
+
+    #[inline]
+    pub(super) fn put_value(
+        &self,
+        bytes: &[u8],
+        kind: Option<ColumnKind>,
+        dialect: &Dialect,
+        sql: &mut Vec<u8>,
+    ) {
         match kind {
             Some(ColumnKind::Integer { .. })
                 if (1..19).contains(&bytes.len()) && bytes.iter().all(u8::is_ascii_digit) =>
@@ -85,18 +97,22 @@ impl Load {
         }
         put_string(bytes, dialect, sql);
     }
-}
 
-/// A server gives a column that the line lacks its type's zero value, and not its default.
-fn value_when_missing(column: &ColumnInfo) -> &'static str {
-    match column.kind {
-        _ if column.is_nullable && column.default.is_none() => "NULL",
-        ColumnKind::Text { .. } | ColumnKind::Binary => "''",
-        ColumnKind::Integer { .. } | ColumnKind::Decimal { .. } | ColumnKind::Floating | ColumnKind::Bit => {
-            "0"
+    /// A server gives a column that the line lacks its type's zero value. Only MySQL's fixed-width rows take defaults.
+    fn value_when_missing(&self, column: &ColumnInfo, dialect: &Dialect) -> &'static str {
+        let takes_defaults = !self.format.widths.is_empty() && !dialect.is_mariadb;
+        match column.kind {
+            kind if takes_defaults && kind.is_timestamp() && !column.is_nullable => "NOW()",
+            _ if takes_defaults && (column.default.is_some() || !column.is_nullable) => "DEFAULT",
+            _ if column.is_nullable && column.default.is_none() && self.format.widths.is_empty() => "NULL",
+            ColumnKind::Text { .. } | ColumnKind::Binary => "''",
+            ColumnKind::Integer { .. }
+            | ColumnKind::Decimal { .. }
+            | ColumnKind::Floating
+            | ColumnKind::Bit => "0",
+            _ if column.has_computed_default => "DEFAULT",
+            _ => "''",
         }
-        _ if column.has_computed_default => "DEFAULT",
-        _ => "''",
     }
 }
 

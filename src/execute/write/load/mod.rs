@@ -1,15 +1,17 @@
 //! LOAD DATA LOCAL. The proxy reads the records itself, so that it alone decides where each row ends and goes.
 
+mod batches;
 mod direct;
 mod inserts;
 mod records;
+mod rows;
 
 use std::sync::Arc;
 
 use self::direct::Direct;
 use self::records::Reader;
-pub use self::records::{Format, Reader as RecordReader, Records};
-use crate::catalog::TableInfo;
+pub use self::records::{Format, Reader as RecordReader, Records, Width};
+use crate::catalog::{ColumnKind, TableInfo};
 use crate::execute::{Client, Discard, Executor, Mode, user_variable_key};
 use crate::sql::Charset;
 use crate::sql::literal::portable_string;
@@ -56,6 +58,33 @@ struct Progress {
 }
 
 impl Load {
+    fn verb(&self) -> &'static str {
+        if self.is_replace { "REPLACE" } else { "INSERT IGNORE" }
+    }
+
+    /// MySQL refuses a file with faulty UTF-8, where its INSERT would drop the rest of the value.
+    fn check_text(&self, records: &Records, before: u64) -> Result<()> {
+        if !self.charset_name.starts_with("utf8") || records.are_ascii() {
+            return Ok(());
+        }
+        let is_text = |column: usize| matches!(self.table.columns[column].kind, ColumnKind::Text { .. });
+        let fields: Vec<usize> =
+            self.stored_fields().filter(|each| is_text(each.1)).map(|each| each.0).collect();
+        let takes_any = self.charset_name == "utf8mb4";
+        let is_sound = |bytes: &[u8]| {
+            str::from_utf8(bytes).is_ok() && (takes_any || bytes.iter().all(|&byte| byte < 0xf0))
+        };
+        let faulty = records
+            .iter()
+            .position(|record| !fields.iter().filter_map(|&field| record.field(field)).all(is_sound));
+        faulty.map_or(Ok(()), |index| {
+            let (charset, row) = (&self.charset_name, before + index as u64 + 1);
+            let message =
+                format!("Invalid {charset} character string in row {row}; name the file's CHARACTER SET");
+            Err(SqlError::new(ErrorKind::ER_INVALID_CHARACTER_STRING, message))
+        })
+    }
+
     /// The fields that are stored as they are, each with its column.
     fn stored_fields(&self) -> impl Iterator<Item = (usize, usize)> {
         self.targets.iter().enumerate().filter_map(|(field, target)| match *target {
@@ -112,6 +141,9 @@ impl Executor {
                 return Err(SqlError::new(ErrorKind::ER_TOO_BIG_ROWSIZE, message));
             }
             self.note_odd_widths(load, &records, progress.records)?;
+            if !self.state.variables.dialect.is_mariadb {
+                load.check_text(&records, progress.records)?;
+            }
             let is_sent = match &mut direct {
                 Some(direct) => direct.send(self, &records, &mut progress).await?,
                 None => false,
@@ -123,7 +155,7 @@ impl Executor {
             progress.records += records.len() as u64;
         }
         if let Some(direct) = &mut direct {
-            direct.settle(self, None, &mut progress).await?;
+            direct.finish(self, &mut progress).await?;
         }
         Ok(progress)
     }

@@ -12,6 +12,16 @@ pub struct Format {
     pub escape: Option<u8>,
     pub line_start: Vec<u8>,
     pub line_end: Vec<u8>,
+    /// Empty unless the rows are of fixed width.
+    pub widths: Vec<Width>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Width {
+    pub bytes: usize,
+    /// What it adds to the length of a line, which for a BLOB is less.
+    pub share: usize,
+    pub is_integer: bool,
 }
 
 impl Default for Format {
@@ -22,6 +32,7 @@ impl Default for Format {
             escape: Some(b'\\'),
             line_start: Vec::new(),
             line_end: b"\n".to_vec(),
+            widths: Vec::new(),
         }
     }
 }
@@ -49,6 +60,10 @@ impl Records {
         self.lines.len()
     }
 
+    pub fn are_ascii(&self) -> bool {
+        self.bytes.is_ascii()
+    }
+
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = Record<'_>> {
         self.lines.iter().map(|(fields, was_cut)| Record {
             bytes: &self.bytes,
@@ -61,6 +76,10 @@ impl Records {
 impl<'a> Record<'a> {
     pub fn width(&self) -> usize {
         self.fields.len()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.fields.iter().flatten().map(Range::len).sum()
     }
 
     /// `None` if it is NULL or missing.
@@ -107,34 +126,74 @@ impl Reader {
         let mut unread = data;
         while !unread.is_empty() {
             let (mut rest, first) = (unread, records.fields.len());
-            let was_cut = match self.lines_to_skip {
+            let record = match self.lines_to_skip {
                 0 => self.read_line(&mut rest, records),
-                _ => self.skip_line(&mut rest),
+                _ => {
+                    self.skip_line(&mut rest);
+                    None
+                }
             };
             if !is_last && rest.len() < margin {
                 break;
             }
             self.lines_to_skip = self.lines_to_skip.saturating_sub(1);
-            records
-                .lines
-                .extend((records.fields.len() > first).then_some((first..records.fields.len(), was_cut)));
+            records.lines.extend(record.map(|was_cut| (first..records.fields.len(), was_cut)));
             unread = rest;
         }
         data.len() - unread.len()
     }
 
-    /// Returns whether the line had more than the wanted fields.
-    fn read_line(&self, rest: &mut &[u8], records: &mut Records) -> bool {
+    /// If there is a record, returns whether its line had more than the wanted fields.
+    fn read_line(&self, rest: &mut &[u8], records: &mut Records) -> Option<bool> {
         let start = &self.format.line_start;
         if !start.is_empty() {
             *rest = memchr::memmem::find(rest, start).map_or(&[], |at| &rest[at + start.len()..]);
         }
+        if rest.is_empty() {
+            return None;
+        }
+        if !self.format.widths.is_empty() {
+            return Some(self.read_fixed(rest, records));
+        }
         for _ in 0..self.width {
             if rest.is_empty() || self.read_field(rest, records) {
-                return false;
+                return Some(false);
             }
         }
-        self.skip_line(rest)
+        Some(self.skip_line(rest))
+    }
+
+    fn read_fixed(&self, rest: &mut &[u8], records: &mut Records) -> bool {
+        let Format { escape, line_end, widths, .. } = &self.format;
+        let (mut at, mut has_ended) = (records.bytes.len(), false);
+        let full = at + widths.iter().map(|width| width.share).sum::<usize>();
+        while records.bytes.len() < full && !has_ended {
+            let unread = *rest;
+            match *unread {
+                [first, next, ..] if Some(first) == *escape => {
+                    records.bytes.push(unescaped(next));
+                    *rest = &rest[2..];
+                }
+                [first, ..] if !eat(rest, line_end) => {
+                    records.bytes.push(first);
+                    *rest = &rest[1..];
+                }
+                _ => has_ended = true,
+            }
+        }
+        for width in widths {
+            let field = &records.bytes[at..records.bytes.len().min(at + width.bytes)];
+            if field.is_empty() {
+                break;
+            }
+            // Without its padding, a key can be placed without asking a server.
+            let is_blank = |byte: &&u8| width.is_integer && **byte == b' ';
+            let start = field.iter().take_while(is_blank).count() % field.len();
+            let end = field.len() - field.iter().rev().take_while(is_blank).count() % field.len();
+            records.fields.push(Some(at + start..at + end));
+            at += field.len();
+        }
+        (!has_ended && self.skip_line(rest)) | (at < records.bytes.len())
     }
 
     /// Returns whether the line ended with the field.
@@ -254,6 +313,7 @@ mod tests {
                 escape: [None, Some(b'\\'), Some(b'"')][round % 3],
                 line_start: [&b""[..], b">a"][round % 5 / 4].to_vec(),
                 line_end: [&b"\n"[..], b"\r\n"][round / 4 % 2].to_vec(),
+                widths: vec![Width { bytes: 3, share: 3, is_integer: false }; round % 7 / 6 * 2],
             };
             let file: Vec<u8> = (0..60).map(|_| alphabet[random.random_range(0..alphabet.len())]).collect();
             assert_eq!(
