@@ -84,6 +84,15 @@ impl Host {
         self.choose(&candidates).filter(|&index| index != writer).map(|index| &self.servers[index])
     }
 
+    /// The server to ask how tables are defined: the writer, or a replica that outlives it.
+    pub async fn informant(&self) -> Result<&Server> {
+        let is_down = self.writer().health.lock().is_down;
+        match self.reader(Reads::Replica, None).filter(|_| is_down) {
+            Some(replica) => Ok(replica),
+            None => self.serving().await,
+        }
+    }
+
     fn choose(&self, candidates: &[usize]) -> Option<usize> {
         // A server without a weight counts as 1.
         let weight = |index: usize| u64::from(self.servers[index].endpoint().weight.max(1));
@@ -170,9 +179,12 @@ impl Host {
             None => {
                 let (moment, source) = (Instant::now(), &self.servers[writer]);
                 let info = source.info().await?;
-                let Some(position) = Position::of(&mut source.control().await?, &info).await? else {
-                    return Ok(None);
+                let mut connection = source.control().await?;
+                let position = match self.config.switch_type {
+                    SwitchType::Galera => Position::in_galera(&mut connection).await?,
+                    _ => Position::of(&mut connection, &info).await?,
                 };
+                let Some(position) = position else { return Ok(None) };
                 (moment, position)
             }
         };

@@ -22,6 +22,8 @@ pub struct Replication(HashMap<String, String>);
 /// A point in a writer's history.
 pub enum Position {
     Gtid(String),
+    /// The number of a Galera cluster's commit.
+    Galera(u64),
     /// It means something only to the direct replicas of that server.
     Binlog {
         server_id: u32,
@@ -30,12 +32,15 @@ pub enum Position {
     },
 }
 
+fn replica_word(info: &ServerInfo) -> &'static str {
+    if !info.is_mariadb && info.version_id >= REPLICA_STATUS { "REPLICA" } else { "SLAVE" }
+}
+
 impl Replication {
     /// `None` if the server is no replica, or the account may not ask.
     pub async fn ask(connection: &mut Conn, info: &ServerInfo) -> Result<Option<Self>> {
-        let word = if !info.is_mariadb && info.version_id >= REPLICA_STATUS { "REPLICA" } else { "SLAVE" };
         let row = match connection
-            .query_first::<Row, _>(format!("SHOW {word} STATUS"))
+            .query_first::<Row, _>(format!("SHOW {} STATUS", replica_word(info)))
             .await
             .map_err(SqlError::from)
         {
@@ -56,6 +61,10 @@ impl Replication {
         }))
     }
 
+    pub async fn stop_receiving(connection: &mut Conn, info: &ServerInfo) -> Result<()> {
+        Ok(connection.query_drop(format!("STOP {} IO_THREAD", replica_word(info))).await?)
+    }
+
     pub fn get(&self, column: &str) -> Option<&str> {
         self.0.get(column).map(String::as_str)
     }
@@ -67,6 +76,11 @@ impl Replication {
     /// Whether it is receiving, or will be once its source is back.
     pub fn is_listening(&self) -> bool {
         self.get("Slave_IO_Running") != Some("No")
+    }
+
+    /// Whether it has reached its source since it was started.
+    pub fn has_met_source(&self) -> bool {
+        self.get("Master_Server_Id") != Some("0")
     }
 
     pub fn is_applying(&self) -> bool {
@@ -126,12 +140,17 @@ impl Position {
         }))
     }
 
+    pub async fn in_galera(connection: &mut Conn) -> Result<Option<Self>> {
+        Ok(last_galera_commit(connection).await?.map(Self::Galera))
+    }
+
     /// Whether a replica has applied everything up to here. It waits a moment for that.
     pub async fn is_reached_soon(&self, replica: &mut Conn, info: &ServerInfo) -> Result<bool> {
         let text = |text: &str| Value::from(text).as_sql(false);
         let test = match self {
             Self::Gtid(gtids) if info.is_mariadb => format!("MASTER_GTID_WAIT({}, 0.05) = 0", text(gtids)),
             Self::Gtid(gtids) => format!("GTID_SUBSET({}, @@global.gtid_executed)", text(gtids)),
+            Self::Galera(commit) => return Ok(last_galera_commit(replica).await? >= Some(*commit)),
             Self::Binlog { server_id, file, offset } => {
                 let status = Replication::ask(replica, info).await?;
                 if status.is_none_or(|status| status.get("Master_Server_Id") != Some(&server_id.to_string()))
@@ -145,4 +164,10 @@ impl Position {
         };
         Ok(replica.query_first(format!("SELECT ({test}) IS TRUE")).await? == Some(true))
     }
+}
+
+async fn last_galera_commit(connection: &mut Conn) -> Result<Option<u64>> {
+    let row: Option<(String, String)> =
+        connection.query_first("SHOW GLOBAL STATUS LIKE 'wsrep_last_committed'").await?;
+    Ok(row.and_then(|(_, commit)| commit.parse().ok()))
 }

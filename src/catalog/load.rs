@@ -22,21 +22,26 @@ pub async fn table(
     let mut shards = PhysicalTable::all_of(config, &table, &table.name);
     let (mut failure, mut dead_hosts) = (None, Vec::new());
     for index in 0..shards.len() {
-        let (host, node) = (shards[index].host, shards[index].node);
+        let host = shards[index].host;
         if dead_hosts.contains(&host) {
             continue;
         }
         let reading = async {
-            let mut connection = backends.host(host).control().await?;
-            match definition(&mut connection, &shards[index]).await {
-                Err(error) if error.is(ErrorKind::ER_NO_SUCH_TABLE) && is_listed => {
-                    respell(&mut connection, config, &mut shards, index).await?;
-                    definition(&mut connection, &shards[index]).await
-                }
-                other => other,
-            }
+            let server = backends.host(host).informant().await?;
+            server
+                .unless_lost(async {
+                    let mut connection = server.control().await?;
+                    match definition(&mut connection, &shards[index]).await {
+                        Err(error) if error.is(ErrorKind::ER_NO_SUCH_TABLE) && is_listed => {
+                            respell(&mut connection, config, &mut shards, index).await?;
+                            definition(&mut connection, &shards[index]).await
+                        }
+                        other => other,
+                    }
+                })
+                .await
         };
-        match backends.unless_lost(node, reading).await {
+        match reading.await {
             Ok(definition) => {
                 return Ok(TableInfo::new(schema, table, shards, definition, config.system.trims_keys));
             }

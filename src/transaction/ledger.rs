@@ -18,6 +18,8 @@ pub(super) struct Ledger {
     committing: Mutex<HashSet<GlobalId>>,
     /// Those that their sessions could not finish.
     doubts: Mutex<HashMap<GlobalId, Doubt>>,
+    /// The unfinished branches of those, by their host's name and since when. It lasts through reloads.
+    left: Arc<Mutex<HashMap<(GlobalId, String), Instant>>>,
     /// What recovery is working on, as of its last look at each host.
     findings: Mutex<HashMap<HostId, Vec<Finding>>>,
     /// Signalled when a doubt is added or removed.
@@ -77,6 +79,8 @@ impl Drop for Commit {
             return;
         };
         let (unfinished, nodes) = (std::mem::take(&mut self.unfinished), std::mem::take(&mut self.nodes));
+        let name = |host: &HostId| self.coordinator.config.host(*host).name.clone();
+        ledger.left.lock().extend(unfinished.iter().map(|host| ((self.id, name(host)), Instant::now())));
         ledger.doubts.lock().insert(self.id, Doubt { since: Instant::now(), unfinished, nodes, ticket });
         ledger.committing.lock().remove(&self.id);
         ledger.changed.notify_waiters();
@@ -84,6 +88,10 @@ impl Drop for Commit {
 }
 
 impl Ledger {
+    pub fn successor(&self) -> Self {
+        Self { left: self.left.clone(), ..Self::default() }
+    }
+
     pub fn is_committing(&self, id: GlobalId) -> bool {
         self.committing.lock().contains(&id)
     }
@@ -112,9 +120,9 @@ impl Coordinator {
     /// The branches that wait for recovery, oldest first.
     pub fn in_doubt(&self) -> Vec<InDoubt> {
         let mut branches = HashMap::new();
-        for (id, doubt) in &*self.ledger.doubts.lock() {
-            let state = (doubt.since, "waiting for its host".to_owned());
-            branches.extend(doubt.unfinished.iter().map(|&host| ((*id, host), state.clone())));
+        for ((id, name), since) in &*self.ledger.left.lock() {
+            let host = self.config.hosts.iter().position(|host| host.name == *name).map(HostId);
+            branches.extend(host.map(|host| ((*id, host), (*since, "waiting for its host".to_owned()))));
         }
         for (&host, findings) in &*self.ledger.findings.lock() {
             branches.extend(findings.iter().map(|each| ((each.id, host), (each.since, each.state.clone()))));
@@ -145,6 +153,11 @@ impl Coordinator {
 
     /// Ends the host's part in each doubt that it did not list when asked at `asked_at`.
     pub(super) fn clear_doubts(&self, host: HostId, asked_at: Instant, listed: &HashSet<Xid>) {
+        self.ledger.left.lock().retain(|(id, name), since| {
+            *name != self.config.host(host).name
+                || *since >= asked_at
+                || listed.iter().any(|xid| xid.global == *id)
+        });
         let mut doubts = self.ledger.doubts.lock();
         for (id, doubt) in doubts.iter_mut().filter(|(_, doubt)| doubt.unfinished.contains(&host)) {
             if doubt.since < asked_at && !listed.iter().any(|xid| xid.global == *id) {

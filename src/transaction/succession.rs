@@ -53,6 +53,7 @@ impl Coordinator {
         let numbering = self.gate.numbering.extend(config, |id| config.counterpart(id, &self.config));
         let mut next = Self::new(config, backends);
         next.gate = Arc::new(self.gate.renumbered(numbering));
+        next.ledger = self.ledger.successor();
         next
     }
 }

@@ -4,25 +4,28 @@
 //! its claim is older than a lease, so by then every proxy that can see the claim has let go of the old one.
 
 mod claims;
+mod roster;
+mod seat;
 mod succession;
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
-use mysql_async::Conn;
 use tokio::sync::Mutex;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
 use self::claims::{Claim, Claims};
+use self::roster::Roster;
+use self::seat::{Seat, silence};
 use super::heartbeat::is_fatal;
 use super::{Host, Replication, Server};
-use crate::config::{Config, DataHost, HostId};
+use crate::config::{Config, DataHost, HostId, SwitchType};
 use crate::wire::{ErrorKind, Result, SqlError};
 
 const ROUND_PERIOD: Duration = Duration::from_millis(250);
-const ANSWER_TIMEOUT: Duration = Duration::from_secs(1);
 const LEASE: Duration = Duration::from_secs(2);
 /// How long work on a replaced writer may go on before its connections are cut.
 const LAST_CALL: Duration = Duration::from_millis(500);
@@ -37,6 +40,10 @@ pub(super) struct Election {
     claim: parking_lot::Mutex<Claim>,
     claims: Claims,
     dir: PathBuf,
+    /// This proxy's name on the roster. It lasts through restarts.
+    proxy: String,
+    /// A Galera cluster has a majority of its own.
+    keeps_roster: bool,
     /// Held for a whole round.
     state: Mutex<State>,
 }
@@ -49,23 +56,22 @@ struct State {
     /// When a new writer may be used, once it has applied what the old one sent.
     takeover: Option<Instant>,
     /// Why there is no lease.
-    obstacle: String,
+    obstacle: Obstacle,
+    /// The greatest that any writeHost has shown.
+    roster: Option<Roster>,
+    /// The proxies on it that are not at the writer.
+    absent_since: HashMap<String, Instant>,
+    /// That of the last claim which an operator made through this proxy.
+    ordered_epoch: u64,
     /// The last trouble that was logged.
     complaint: String,
 }
 
 #[derive(Default)]
-struct Seat {
-    /// Present if the server answered in the last round.
-    connection: Option<Conn>,
-    /// Why it told nothing, although it is running.
-    refusal: Option<SqlError>,
-    claim: Option<(Claim, Duration)>,
-    replication: Option<Replication>,
-    /// When something last arrived from its source.
-    received_at: Option<Instant>,
-    /// The rounds in a row in which the writer answered and this server was not receiving from it.
-    rounds_cut_off: u32,
+struct Obstacle {
+    cause: String,
+    /// Whether statements should wait for it to go.
+    is_passing: bool,
 }
 
 impl Election {
@@ -85,6 +91,8 @@ impl Election {
             claim: claim.into(),
             claims: Claims::in_database(home.map_or("", |node| &node.database)),
             dir: config.dir.clone(),
+            proxy: proxy_name(config),
+            keeps_roster: host.switch_type != SwitchType::Galera,
             state: Mutex::new(State {
                 seats: host.writers.iter().map(|_| Seat::default()).collect(),
                 ..State::default()
@@ -92,9 +100,27 @@ impl Election {
         }
     }
 
+    /// The named lock by which a proxy shows a server that it follows the claim that this one does.
+    fn presence(&self, proxy: &str) -> String {
+        let claim = self.claim.lock();
+        let followed =
+            if claim.epoch > 1 { format!("{} {}", claim.epoch, claim.address) } else { String::new() };
+        self.claims.lock_name(&format!("{proxy}/{followed}"))
+    }
+
     fn has_lease(&self) -> bool {
         (self.born.elapsed().as_millis() as u64) < self.lease_end.load(Ordering::Acquire)
     }
+}
+
+fn proxy_name(config: &Config) -> String {
+    let (machine, dir) = (nix::unistd::gethostname().unwrap_or_default(), config.dir.canonicalize());
+    format!(
+        "{}:{} ({})",
+        machine.display(),
+        config.system.server_port,
+        dir.as_ref().unwrap_or(&config.dir).display()
+    )
 }
 
 fn claim_for(host: &DataHost, index: usize, epoch: u64) -> Claim {
@@ -108,16 +134,21 @@ fn claim_for(host: &DataHost, index: usize, epoch: u64) -> Claim {
     }
 }
 
+/// How lists of servers name one. Either will do, for the same reason as in [`seat_of`].
+fn names_of(server: &Server) -> [String; 2] {
+    [server.endpoint().address(), server.label().replace(char::is_whitespace, "_")]
+}
+
+fn is_among<'a>(server: &Server, names: impl IntoIterator<Item = &'a String>) -> bool {
+    let own = names_of(server);
+    names.into_iter().any(|name| own.contains(name))
+}
+
 /// Another proxy may reach the same server by another address, so the label serves too.
 fn seat_of(host: &DataHost, claim: &Claim) -> Option<usize> {
     let endpoints = || host.writers.iter().map(|writer| &writer.endpoint);
     let by_address = endpoints().position(|endpoint| endpoint.address() == claim.address);
     by_address.or_else(|| endpoints().position(|endpoint| endpoint.label == claim.label))
-}
-
-async fn in_time<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    let silence = |_| SqlError::new(ErrorKind::ER_CONNECT_TO_FOREIGN_DATA_SOURCE, "it does not answer");
-    timeout(ANSWER_TIMEOUT, work).await.map_err(silence)?
 }
 
 impl State {
@@ -126,58 +157,6 @@ impl State {
             tracing::warn!(host, "{complaint}");
             self.complaint = complaint;
         }
-    }
-}
-
-impl Seat {
-    async fn visit(&mut self, server: &Server, claims: &Claims) {
-        let kept = self.connection.take();
-        let answer = in_time(async {
-            server.pool.check_answering()?;
-            let mut connection = match kept {
-                Some(connection) => connection,
-                None => server.own_connection().await?,
-            };
-            let info = match server.known_info() {
-                Some(info) => info,
-                None => server.refresh_info(&mut connection).await?,
-            };
-            let claim = claims.read(&mut connection).await?;
-            Ok((claim, Replication::ask(&mut connection, &info).await?, connection))
-        });
-        match answer.await {
-            Ok((claim, replication, connection)) => {
-                if replication.as_ref().map(Replication::received)
-                    != self.replication.as_ref().map(Replication::received)
-                {
-                    self.received_at = Some(Instant::now());
-                }
-                (self.claim, self.replication, self.connection, self.refusal) =
-                    (claim, replication, Some(connection), None);
-            }
-            Err(error) => (self.claim, self.refusal) = (None, Some(error).filter(|error| !is_fatal(error))),
-        }
-    }
-
-    async fn record(&mut self, claims: &Claims, claim: &Claim, may_log: bool) -> Result<()> {
-        let mut connection = self
-            .connection
-            .take()
-            .ok_or_else(|| SqlError::new(ErrorKind::ER_UNKNOWN_ERROR, "it does not answer"))?;
-        let outcome = in_time(claims.write(&mut connection, claim, may_log)).await;
-        self.connection = Some(connection).filter(|_| !outcome.as_ref().is_err_and(is_fatal));
-        outcome
-    }
-
-    /// Whether it is known to have applied all that has arrived from its source.
-    async fn is_drained(&mut self, server: &Server) -> bool {
-        let Some(replication) = &self.replication else { return true };
-        let (Some(mut connection), Some(info)) = (self.connection.take(), server.known_info()) else {
-            return false;
-        };
-        let answer = in_time(replication.is_drained(&mut connection, &info)).await;
-        self.connection = answer.is_ok().then_some(connection);
-        answer == Ok(true)
     }
 }
 
@@ -210,8 +189,8 @@ impl Host {
             if election.has_lease() {
                 return Ok(());
             }
-            if Instant::now() > deadline {
-                return Err(SqlError::unreachable(self.name(), &state.obstacle));
+            if Instant::now() > deadline || !state.obstacle.is_passing {
+                return Err(SqlError::unreachable(self.name(), &state.obstacle.cause));
             }
             drop(state);
             sleep(ROUND_PERIOD / 10).await;
@@ -225,6 +204,11 @@ impl Host {
             let mut state = election.state.lock().await;
             self.round(election, &mut state).await;
             self.fail_over_if_due(election, &mut state).await;
+            if election.keeps_roster
+                && let Err(error) = self.keep_roster(election, &mut state).await
+            {
+                state.complain(self.name(), format!("cannot record the proxies in use: {}", error.text()));
+            }
             drop(state);
             sleep(ROUND_PERIOD).await;
         }
@@ -234,11 +218,7 @@ impl Host {
     async fn round(&self, election: &Election, state: &mut State) {
         let started = Instant::now();
         join_all(
-            state
-                .seats
-                .iter_mut()
-                .zip(&self.servers)
-                .map(|(seat, server)| seat.visit(server, &election.claims)),
+            state.seats.iter_mut().zip(&self.servers).map(|(seat, server)| seat.visit(server, election)),
         )
         .await;
         let greatest = state.seats.iter().filter_map(|seat| seat.claim.clone()).max();
@@ -255,38 +235,81 @@ impl Host {
             _ => {}
         }
         state.last_round = Some(Instant::now());
+        state.roster =
+            state.seats.iter().filter_map(|seat| seat.roster.clone()).chain(state.roster.take()).max();
         self.spread_claim(election, state).await;
+        self.spread_roster(election, state).await;
         match self.obstacle(election, state).await {
             Some(obstacle) => state.obstacle = obstacle,
-            None => election
-                .lease_end
-                .store((started + LEASE - election.born).as_millis() as u64, Ordering::Release),
+            None => {
+                // If the lease has run out already, the next round will do.
+                state.obstacle =
+                    Obstacle { cause: "its writeHosts are slow to answer".to_owned(), is_passing: true };
+                election
+                    .lease_end
+                    .store((started + LEASE - election.born).as_millis() as u64, Ordering::Release);
+            }
         }
     }
 
-    async fn obstacle(&self, election: &Election, state: &mut State) -> Option<String> {
+    async fn obstacle(&self, election: &Election, state: &mut State) -> Option<Obstacle> {
         let claim = election.claim.lock().clone();
+        let lasting = |state: &mut State, cause: String| {
+            state.complain(self.name(), cause.clone());
+            Some(Obstacle { cause, is_passing: false })
+        };
         let Some(index) = seat_of(&self.config, &claim) else {
-            let obstacle = format!(
+            let cause = format!(
                 "its writer is {} ({}), which schema.xml does not list; add it, or use switch @@datasource",
                 claim.label, claim.address
             );
-            state.complain(self.name(), obstacle.clone());
-            return Some(obstacle);
+            return lasting(state, cause);
         };
-        let mut refusals = state.seats.iter().filter_map(|seat| seat.refusal.as_ref());
-        if let Some(unreadable) = refusals.find(|error| error.is(ErrorKind::ER_NOT_SUPPORTED_YET)) {
-            return Some(unreadable.text().into_owned());
+        let mut failures = state.seats.iter().filter_map(|seat| seat.failure.as_ref());
+        if let Some(unreadable) = failures.find(|error| error.is(ErrorKind::ER_NOT_SUPPORTED_YET)) {
+            return lasting(state, unreadable.text().into_owned());
         }
-        let (seat, moment) = (&mut state.seats[index], state.takeover?);
+        let server = &self.servers[index];
+        let is_agreed = state.roster.as_ref().is_none_or(|roster| roster.epoch >= claim.epoch);
+        if state.takeover.is_some() || !is_agreed {
+            if !self.has_caught_up(state, server, &claim).await {
+                let cause = format!("{} is taking over as its writer", claim.label);
+                return Some(Obstacle { cause, is_passing: true });
+            }
+            if let Err(cause) = self.ratify(election, state, &claim).await {
+                // An operator's switch is agreed by the proxy that took the order, in a moment.
+                let is_passing = state.takeover.is_some_and(|moment| moment.elapsed() < LEASE);
+                return if is_passing { Some(Obstacle { cause, is_passing }) } else { lasting(state, cause) };
+            }
+            tracing::info!(host = self.name(), server = claim.label, "the new writer is in use");
+            state.takeover = None;
+        }
+        let cause = self.blind_spot(election, state, &claim).filter(|_| election.keeps_roster)?;
+        let Some(failure) = &state.seats[index].failure else { return lasting(state, cause) };
+        server.pool.troubled.notify_one();
+        Some(Obstacle { cause, is_passing: *failure == silence() })
+    }
+
+    /// Whether the other proxies have had time to let go, and the new writer has all that the old one sent.
+    async fn has_caught_up(&self, state: &mut State, server: &Server, claim: &Claim) -> bool {
+        let index = self.writer_index();
+        // A failed writer that wakes would send it old rows, to be applied over newer ones.
+        if !claim.failed.is_empty()
+            && let Err(error) = state.seats[index].stop_receiving(server).await
+            && !is_fatal(&error)
+        {
+            let complaint = format!(
+                "stop the replication of {} before the old writer returns: {}",
+                claim.label,
+                error.text()
+            );
+            state.complain(self.name(), complaint);
+        }
+        let seat = &mut state.seats[index];
         let is_applying =
             seat.connection.is_some() && seat.replication.as_ref().is_some_and(Replication::is_applying);
-        if Instant::now() < moment || is_applying && !seat.is_drained(&self.servers[index]).await {
-            return Some(format!("{} is taking over as its writer", claim.label));
-        }
-        tracing::info!(host = self.name(), server = claim.label, "the new writer is in use");
-        state.takeover = None;
-        None
+        state.takeover.is_none_or(|moment| Instant::now() >= moment)
+            && (!is_applying || seat.is_drained(server).await)
     }
 
     async fn follow_claim(&self, election: &Election, state: &mut State, claim: Claim, wait: Duration) {
@@ -295,6 +318,7 @@ impl Host {
         if new != Some(old) || epoch > 1 {
             election.lease_end.store(0, Ordering::Release);
             state.takeover = (!wait.is_zero()).then(|| Instant::now() + wait);
+            state.obstacle.is_passing = true;
         }
         if new != Some(old) {
             tracing::warn!(
@@ -333,7 +357,7 @@ impl Host {
             let lacks_it = seat.connection.is_some()
                 && seat.claim.as_ref().is_none_or(|(own, _)| own.epoch < claim.epoch);
             if lacks_it
-                && let Err(error) = seat.record(&election.claims, &claim, is_writer).await
+                && let Err(error) = seat.record(election, &claim, is_writer).await
                 && is_writer
             {
                 state.complain(

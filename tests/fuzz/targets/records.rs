@@ -18,6 +18,7 @@ pub fn check(input: &[u8]) {
         escape: escape.first().copied(),
         line_start: line_start.to_vec(),
         line_end: line_end.to_vec(),
+        widths: Vec::new(),
     };
     let charset = Charset::named(["utf8", "gbk"][enclosure.len() / 2 % 2]).unwrap();
     let read_in_packets_of = |length| {

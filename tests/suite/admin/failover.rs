@@ -12,20 +12,36 @@ use super::replicated::Replicated;
 use super::{TABLES, manager};
 use crate::on_both_flavours;
 use crate::support::{Backend, Conf, Flavour, Proxy, error_of, eventually, rows, run};
+use crate::transactions::relay::{Moment, Relay};
 
-on_both_flavours!(a_killed_writer_is_replaced_and_never_gone_back_to);
+on_both_flavours!(
+    a_killed_writer_is_replaced_and_never_gone_back_to,
+    a_hung_writer_is_replaced_and_cut_off,
+    prepared_branches_are_finished_on_the_standby,
+);
 
 fn signal(pid: u32, signal: Signal) {
     kill(Pid::from_raw(pid as i32), signal).unwrap();
 }
 
-async fn can_run(proxy: &Proxy, sql: &str) -> bool {
+pub async fn can_run(proxy: &Proxy, sql: &str) -> bool {
     async { proxy.login().try_connect().await?.query_drop(sql).await }.await.is_ok()
+}
+
+/// Waits until the standby knows of just so many proxies.
+pub async fn await_roster(group: &Replicated, proxies: usize) {
+    let query = format!("SELECT roster FROM {}._mycat_rs_proxies ORDER BY turn DESC", group.nodes[0].name);
+    let mut standby = group.connect(1).await;
+    eventually("the standby lists the proxies", async || {
+        let roster: Option<String> = standby.query_first(&query).await.unwrap_or_default();
+        roster.is_some_and(|roster| roster.matches(":true").count() == proxies)
+    })
+    .await;
 }
 
 /// Inserts through each proxy, before, during and after `event`. It returns the acknowledged ids, and prints
 /// the longest time without one.
-async fn under_load(proxies: &[Proxy], event: impl Future<Output = ()>) -> Vec<u32> {
+pub async fn under_load(proxies: &[Proxy], event: impl Future<Output = ()>) -> Vec<u32> {
     let (next_id, stop_at, acknowledged) =
         (AtomicU32::new(100), AtomicU32::new(u32::MAX), Mutex::new(Vec::new()));
     let count = || acknowledged.lock().len() as u32;
@@ -55,7 +71,7 @@ async fn under_load(proxies: &[Proxy], event: impl Future<Output = ()>) -> Vec<u
     ids
 }
 
-fn missing(ids: &[u32], stored: &[u32]) -> usize {
+pub fn missing(ids: &[u32], stored: &[u32]) -> usize {
     ids.iter().filter(|id| stored.binary_search(id).is_err()).count()
 }
 
@@ -88,6 +104,7 @@ async fn a_killed_writer_is_replaced_and_never_gone_back_to(flavour: Flavour) {
     );
     let conf = conf.replace("server.xml", ">200<", ">10000<");
     let mut proxies = [Proxy::start(conf.clone()).await, Proxy::start(conf.clone()).await];
+    await_roster(&group, 2).await;
     let ids = under_load(&proxies, async { group.servers[0].kill() }).await;
     assert_eq!(missing(&ids, &group.ids(1).await), 0, "of {} acknowledged writes", ids.len());
     assert!(
@@ -125,6 +142,87 @@ async fn a_killed_writer_is_replaced_and_never_gone_back_to(flavour: Flavour) {
     }
 }
 
+/// Replication is asynchronous, and it prints what was lost.
+async fn a_hung_writer_is_replaced_and_cut_off(flavour: Flavour) {
+    let group = Replicated::start(flavour, 2, true).await;
+    let conf = group.conf(r#"switchType="1" maxRetryCount="1""#, true);
+    let proxies = [Proxy::start(conf.clone()).await, Proxy::start(conf).await];
+    await_roster(&group, 2).await;
+    let ids = under_load(&proxies, async { signal(group.servers[0].pid(), Signal::SIGSTOP) }).await;
+    let new = group.ids(1).await;
+    println!("lost {} of {}", missing(&ids, &new), ids.len());
+
+    // What the old writer does once it wakes must not reach the new one.
+    let status = group.connect(1).await.query_first::<mysql_async::Row, _>("SHOW REPLICA STATUS").await;
+    assert_eq!(status.unwrap().unwrap().get::<String, _>(10).unwrap(), "No");
+    signal(group.servers[0].pid(), Signal::SIGCONT);
+    eventually("the old writer is back", async || proxies[0].log().contains("backend is back")).await;
+    for proxy in &proxies {
+        assert_eq!(group.answerer(&mut proxy.connect().await, "", "").await, 1);
+    }
+    let old = group.ids(0).await;
+    assert!(ids.iter().all(|id| old.contains(id) || new.contains(id)));
+}
+
+async fn prepared_branches_are_finished_on_the_standby(flavour: Flavour) {
+    let mut group = Replicated::start(flavour, 2, true).await;
+    make_semi_synchronous(&group).await;
+    let far = Backend::shared(flavour).await.database().await;
+    let relays = [Relay::to(group.servers[0].port()).await, Relay::to(far.login.port).await];
+    let other_host = format!(
+        r#"<table name="far" dataNode="far"/></schema><dataNode name="far" dataHost="host2" database="{}"/>
+        <dataHost name="host2"><writeHost url="127.0.0.1:{}" user="{}" password="{}"/></dataHost>"#,
+        far.name,
+        relays[1].port(),
+        far.login.user,
+        far.login.password
+    );
+    let [real, relayed] = [group.servers[0].port(), relays[0].port()].map(|port| format!(":{port}\""));
+    let conf = group.conf(r#"switchType="1""#, true).replace("schema.xml", &real, &relayed);
+    let proxy = Proxy::start(conf.replace("schema.xml", "</schema>", &other_host)).await;
+    run(&mut proxy.connect().await, "CREATE TABLE far (id INT PRIMARY KEY, n INT)").await;
+    await_roster(&group, 1).await;
+
+    // The failing host has a decided branch, a decision, a decision still to come, and an undecided branch.
+    let steps = [
+        (11, ["far", "t"], 0, Moment::Before("XA COMMIT ")),
+        (12, ["t", "far"], 0, Moment::After("COMMIT")),
+        (13, ["t", "far"], 0, Moment::Before("COMMIT")),
+        (14, ["far", "t"], 1, Moment::Before("COMMIT")),
+    ];
+    let (mut held, mut commits) = (Vec::new(), Vec::new());
+    for (id, [first, second], relay, moment) in steps {
+        let mut client = proxy.connect().await;
+        let work =
+            format!("BEGIN; INSERT INTO {first} VALUES ({id}, 0); INSERT INTO {second} VALUES ({id}, 0)");
+        run(&mut client, &work).await;
+        let trap = relays[relay].trap(moment);
+        commits.push(tokio::spawn(async move { client.query_drop("COMMIT").await.is_ok() }));
+        held.push(trap.await);
+    }
+    group.servers[0].kill();
+    drop(held);
+
+    let mut manager = manager(&proxy).await;
+    eventually("the decided branch is in doubt", async || {
+        rows(&mut manager, "show @@xa").await.concat().contains("host1")
+    })
+    .await;
+    run(&mut manager, "reload @@config").await;
+    assert!(rows(&mut manager, "show @@xa").await.concat().contains("host1"), "after a reload");
+    eventually("nothing is in doubt", async || rows(&mut manager, "show @@xa").await.is_empty()).await;
+    let mut client = proxy.connect().await;
+    for table in ["t", "far"] {
+        assert_eq!(
+            rows(&mut client, &format!("SELECT id FROM {table} WHERE id > 9 ORDER BY id FOR UPDATE")).await,
+            ["11", "12"]
+        );
+    }
+    assert_eq!(rows(&mut group.connect(1).await, "XA RECOVER").await, [""; 0]);
+    let acknowledged: Vec<bool> = join_all(commits).await.into_iter().flatten().collect();
+    assert_eq!([acknowledged[0], acknowledged[2], acknowledged[3]], [true, false, false]);
+}
+
 #[tokio::test]
 async fn a_switch_under_load_loses_nothing_and_all_proxies_follow() {
     let group = Replicated::start(Flavour::MariaDb, 2, true).await;
@@ -158,6 +256,7 @@ async fn no_standby_takes_over_against_not_switch_or_without_replicating() {
     let mut group = Replicated::start(Flavour::MariaDb, 2, true).await;
     let forbidden = Proxy::start(group.conf(r#"switchType="1" notSwitch="1""#, true)).await;
     run(&mut forbidden.connect().await, "UPDATE t SET n = 1").await;
+    await_roster(&group, 1).await;
     group.servers[0].kill();
     eventually("the writer is down", async || forbidden.log().contains("backend is down")).await;
     run(&mut group.connect(1).await, "STOP REPLICA").await;

@@ -1,6 +1,7 @@
 use std::collections::HashMap;
 use std::process::Command;
 
+use futures_util::FutureExt;
 use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, Row};
 
@@ -125,6 +126,42 @@ async fn a_slow_statement_is_logged_on_one_line_and_a_password_is_not() {
             && !log.contains("hunter2"),
         "{log}"
     );
+}
+
+#[tokio::test]
+async fn without_sql_statistics_the_slow_log_and_metrics_go_on_and_old_logs_are_removed() {
+    let mut site = Site::start(|conf| conf.property("useSqlStat", "0")).await;
+    site.proxy.kill();
+    let logs = site.proxy.conf_dir().with_file_name("logs");
+    for (day, kind) in (10..30).flat_map(|day| [(day, "log"), (day, "slow")]) {
+        std::fs::write(logs.join(format!("mycat-rs.2020-01-{day}.{kind}")), "old").unwrap();
+    }
+    outcome(&mut site.proxy.command(&["start"]), "").success();
+    let seen = async {
+        let (mut client, mut manager) = (site.proxy.connect().await, manager(&site.proxy).await);
+        run(&mut manager, "reload @@sqlslow=0").await;
+        run(&mut client, "SELECT n FROM t WHERE id < 4").await;
+        client.ping().await.unwrap();
+        for what in ["sql", "sql.high", "sql.shape", "sql.sum.table"] {
+            assert_eq!(show(&mut manager, what).await, [], "{what}");
+        }
+        assert!(get(&site.proxy, "/metrics", None).await.1.contains("mycat_statements_total{kind=\"read\"}"));
+    };
+    let seen = std::panic::AssertUnwindSafe(seen).catch_unwind().await;
+    outcome(&mut site.proxy.command(&["stop"]), "").success();
+    seen.unwrap();
+    let texts = |kind: &str| -> Vec<String> {
+        let paths = std::fs::read_dir(&logs).unwrap().map(|entry| entry.unwrap().path());
+        paths
+            .filter(|path| path.extension() == Some(kind.as_ref()))
+            .flat_map(std::fs::read_to_string)
+            .collect()
+    };
+    let (slow, others) = (texts("slow"), texts("log"));
+    let line = slow.iter().flat_map(|text| text.lines()).find(|line| line.contains("id < 4")).unwrap();
+    assert!([r#"user="app""#, "dn1,dn2", "rows=3"].iter().all(|part| line.contains(part)), "{line}");
+    assert!(!others.concat().contains("id < 4"));
+    assert_eq!((slow.len(), others.len()), (14, 14));
 }
 
 #[tokio::test]

@@ -1,8 +1,10 @@
 //! Operating the proxy: reload, the manager port, statistics, replicas, failover and the status page.
 
 mod failover;
+mod galera;
 mod manager;
 mod page;
+mod partitions;
 mod reload;
 mod replicas;
 mod replicated;

@@ -1,5 +1,6 @@
 use mysql_async::Conn;
 
+use super::failover::can_run;
 use super::manager;
 use super::replicated::Replicated;
 use crate::support::{Flavour, Proxy, eventually, rows, run};
@@ -87,4 +88,33 @@ async fn reads_go_where_the_settings_and_hints_say() {
 
     group.servers[1].kill();
     assert_eq!(shares(&group, &mut client).await, [12, 0, 0]);
+}
+
+#[tokio::test]
+async fn replicas_outlive_their_writer_only_if_asked_and_a_paused_heartbeat_finds_nothing() {
+    let mut group = Replicated::start(Flavour::MariaDb, 2, true).await;
+    let conf = |attributes| group.conf(&format!(r#"balance="3" maxRetryCount="1" {attributes}"#), false);
+    let lasting =
+        Proxy::start(conf(r#"tempReadHostAvailable="1""#).property("strictTxIsolation", "true")).await;
+    let (plain, paused) = (Proxy::start(conf("")).await, Proxy::start(conf("")).await);
+    let mut client = lasting.connect().await;
+    await_answerer(&group, &mut client, 1).await;
+    run(&mut client, "BEGIN").await;
+    assert_eq!(group.answerer(&mut client, "/*balance*/", "").await, 0, "strictTxIsolation");
+    run(&mut client, "COMMIT").await;
+
+    let mut manager = manager(&paused).await;
+    run(&mut manager, "stop @@heartbeat host1:600000").await;
+    assert!(rows(&mut manager, "show @@heartbeat").await.iter().all(|row| row.ends_with("true")));
+    group.servers[0].kill();
+    eventually("the replica is given up", async || !can_run(&plain, "SELECT * FROM t").await).await;
+    assert!(!paused.log().contains("backend is down"));
+    run(&mut manager, "stop @@heartbeat host1:0").await;
+    eventually("heartbeats go on", async || paused.log().contains("backend is down")).await;
+
+    eventually("the writer is down", async || lasting.log().contains("backend is down")).await;
+    let mut client = lasting.connect().await;
+    run(&mut client, "FLUSH TABLES").await;
+    assert_eq!(rows(&mut client, "SELECT COUNT(*), MAX(id) FROM t").await, ["4|4"]);
+    assert!(!can_run(&lasting, "DELETE FROM t").await);
 }

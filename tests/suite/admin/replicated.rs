@@ -28,13 +28,7 @@ impl Replicated {
             });
             servers.push(server.await);
         }
-        let nodes = servers[0].databases(2).await;
-        for (node, values) in nodes.iter().zip(["(2, 0), (4, 0)", "(1, 0), (3, 0)"]) {
-            let mut connection = node.connect().await;
-            run(&mut connection, "CREATE TABLE t (id INT PRIMARY KEY, n INT)").await;
-            run(&mut connection, &format!("INSERT INTO t VALUES {values}")).await;
-        }
-        let (source, group) = (servers[0].login(), Replicated { servers, nodes });
+        let (source, group) = (servers[0].login(), Replicated::filled(servers).await);
         let (port, user, password) = (source.port, &source.user, &source.password);
         let change = match flavour {
             Flavour::MariaDb => format!(
@@ -58,6 +52,17 @@ impl Replicated {
             .await;
         }
         group
+    }
+
+    /// Makes the table on the first of these servers.
+    pub async fn filled(servers: Vec<Backend>) -> Replicated {
+        let nodes = servers[0].databases(2).await;
+        for (node, values) in nodes.iter().zip(["(2, 0), (4, 0)", "(1, 0), (3, 0)"]) {
+            let mut connection = node.connect().await;
+            run(&mut connection, "CREATE TABLE t (id INT PRIMARY KEY, n INT)").await;
+            run(&mut connection, &format!("INSERT INTO t VALUES {values}")).await;
+        }
+        Replicated { servers, nodes }
     }
 
     pub async fn connect(&self, index: usize) -> Conn {

@@ -3,7 +3,7 @@
 mod bank;
 mod deadlocks;
 mod recovery;
-mod relay;
+pub mod relay;
 mod semantics;
 
 use mysql_async::Conn;
