@@ -1,5 +1,6 @@
 //! One logical table.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{ColumnInfo, INTERNAL_PREFIX, Names, ShardKey};
@@ -19,6 +20,8 @@ pub struct TableInfo {
     pub key: Option<ShardKey>,
     /// The columns whose value decides the shard, each with the way in which it does.
     pub domains: Vec<(usize, Domain)>,
+    /// The columns that its [`Self::followers`] refer to, if it is spread.
+    pub parent_keys: Vec<usize>,
 }
 
 #[derive(Clone, Debug)]
@@ -52,7 +55,7 @@ pub struct Index {
 pub enum Domain {
     /// The table's [`ShardKey`].
     Key,
-    /// A parent's column, and the columns of its children that refer to it.
+    /// A parent's unique column, and the columns of its children that refer to it.
     Family { parent: String, column: String },
 }
 
@@ -123,9 +126,12 @@ impl TableInfo {
             indexes,
             key: None,
             domains: Vec::new(),
+            parent_keys: Vec::new(),
         };
         table.key = ShardKey::of(&table, trims_keys);
         table.domains = table.find_domains();
+        let referred = table.followers().filter_map(|(_, _, column)| table.column(column));
+        table.parent_keys = Vec::from_iter(BTreeSet::from_iter(referred.filter(|_| table.is_spread())));
         table
     }
 
@@ -140,6 +146,7 @@ impl TableInfo {
             indexes: Vec::new(),
             key: None,
             domains: Vec::new(),
+            parent_keys: Vec::new(),
         })
     }
 
@@ -225,6 +232,17 @@ impl TableInfo {
         })
     }
 
+    /// Whether child rows are placed by looking for their value in this column.
+    pub fn is_parent_key(&self, column: usize) -> bool {
+        self.parent_keys.contains(&column)
+    }
+
+    /// Whether rows that are equal in a column of [`Self::domains`] are on one shard. Children of a
+    /// `parentKey` that repeats need not be, and their own definition does not tell whether it can.
+    pub fn keeps_equals_together(&self, domain: &Domain) -> bool {
+        !matches!(domain, Domain::Family { parent, .. } if *parent != self.config.name)
+    }
+
     /// Whether rows of the two tables that are equal in these columns are in shards of the same index.
     pub fn is_placed_with(&self, column: usize, other: &Self, other_column: usize) -> bool {
         let same_nodes =
@@ -236,7 +254,10 @@ impl TableInfo {
             (
                 Domain::Family { parent, column },
                 Domain::Family { parent: same_parent, column: same_column },
-            ) => (parent, column, &self.schema.name) == (same_parent, same_column, &other.schema.name),
+            ) => {
+                (parent, column, &self.schema.name) == (same_parent, same_column, &other.schema.name)
+                    && (self.keeps_equals_together(own) || other.keeps_equals_together(theirs))
+            }
             _ => false,
         };
         self.columns[column].compares_like(&other.columns[other_column])
@@ -263,6 +284,6 @@ impl TableInfo {
             (None, _) => None,
         };
         let as_parent = self.followers().filter_map(|(_, _, column)| family(column, &self.config, column));
-        own.into_iter().chain(as_parent).collect()
+        own.into_iter().chain(as_parent.filter(|(column, _)| self.is_unique(*column))).collect()
     }
 }

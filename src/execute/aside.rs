@@ -1,8 +1,7 @@
 //! The proxy's own small statements on the session's connections, outside its transaction.
 
 use super::listing::{TextRow, text_row};
-use super::{Collected, Executor, Flavour, Sink};
-use crate::backend::Reply;
+use super::{Collected, Executor, Flavour};
 use crate::catalog::PhysicalTable;
 use crate::config::HostId;
 use crate::sql::Charset;
@@ -36,18 +35,10 @@ impl Executor {
     pub async fn ask_as(&mut self, host: HostId, sql: &[u8], flavour: Flavour) -> Result<Collected> {
         let Self { engine, state, links, .. } = self;
         let link = links.open(host, &state.setup(engine, host, flavour), Use::Aside).await?;
-        let (connection, mut result) = (links.connection(link), Collected::default());
-        connection.send(sql);
-        let reading = async {
-            if let Reply::Rows = connection.reply().await? {
-                result.columns = connection.columns().clone();
-                connection.each_row(|row| result.row(row).map(drop)).await?;
-            }
-            Ok(())
-        };
-        let outcome: Result<()> = reading.await;
+        links.connection(link).send(sql);
+        let outcome = Collected::read(links.connection(link)).await;
         links.release().await;
-        outcome.map(|()| result)
+        outcome.map(|(result, _)| result)
     }
 
     /// Asks the first of these shards that can be reached, and tells which it was.

@@ -61,8 +61,9 @@ impl Executor {
             let name = stage_table(source.0, 0);
             workbench.tables.push(name.clone());
             let create = format!("CREATE TEMPORARY TABLE {name} ({})", columns.join(", "));
-            workbench.for_loading().execute(create).await?;
+            workbench.load(|sql| sql.extend_from_slice(create.as_bytes()));
         }
+        workbench.loaded().await?;
         let mut sql = Vec::new();
         job.plan.whole.render(job.source, &mut sql, |hole, sql| match hole {
             Hole::Table(source) => sql.extend_from_slice(stage_table(source.0, 0).as_bytes()),

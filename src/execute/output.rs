@@ -2,8 +2,9 @@
 
 use futures_util::future::BoxFuture;
 
+use crate::backend::{Connection, Reply};
 use crate::plan::Plan;
-use crate::wire::{Cells, Column, Columns, Result, put_cell};
+use crate::wire::{Cells, Column, Columns, Completion, Result, put_cell};
 
 /// Takes one result: its columns, then its rows, in text-protocol form.
 pub trait Sink: Send {
@@ -60,6 +61,16 @@ pub struct Collected {
 }
 
 impl Collected {
+    /// Reads a connection's next reply. One without a result leaves it empty.
+    pub async fn read(connection: &mut Connection) -> Result<(Self, Completion)> {
+        if let Reply::Done(completion) = connection.reply().await? {
+            return Ok((Self::default(), completion));
+        }
+        let mut result = Self { columns: connection.columns().clone(), rows: Vec::new() };
+        let completion = connection.each_row(|row| result.row(row).map(drop)).await?;
+        Ok((result, completion))
+    }
+
     pub fn push<'a>(&mut self, cells: impl IntoIterator<Item = Option<&'a [u8]>>) {
         let mut row = Vec::new();
         cells.into_iter().for_each(|cell| put_cell(&mut row, cell));

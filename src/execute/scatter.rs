@@ -43,6 +43,7 @@ impl Executor {
         nodes: impl Iterator<Item = NodeId>,
         is_one_round: bool,
         is_locking: bool,
+        is_brief: bool,
         flavour: Flavour,
     ) -> Result<Lanes> {
         let Self { engine, state, links } = self;
@@ -51,8 +52,13 @@ impl Executor {
         nodes.sort_unstable();
         nodes.dedup();
         let is_one_round = is_one_round && statements == nodes.len();
-        let needs =
-            ReadNeeds { nodes: &nodes, is_one_round, is_locking, isolation: state.variables.isolation };
+        let needs = ReadNeeds {
+            nodes: &nodes,
+            is_one_round,
+            is_locking,
+            is_brief,
+            isolation: state.variables.isolation,
+        };
         let clock = state.clock(job.plan.effects.reads_clock);
         links.open_lanes(&needs, |host| Setup { clock, ..state.setup(engine, host, flavour) }).await
     }

@@ -351,7 +351,7 @@ impl<'t> Binder<'t, '_> {
     fn column(&mut self, table: Option<&TableName>, name: &str) -> Reference {
         if let Some(table) = table {
             let source = self.qualifier(table);
-            let column = source.and_then(|source| self.bound.columns_named(&[source], name).pop());
+            let column = source.and_then(|source| self.bound.columns_meant(&[source], name).pop());
             return column.map_or(Reference::Unknown, Reference::Column);
         }
         for scope in self.scopes.iter().rev() {
@@ -359,7 +359,7 @@ impl<'t> Binder<'t, '_> {
             let item = position_of_item(scope.items, name)
                 .map(|index| Reference::Item { block: scope.block, index });
             let is_shared = |all: &[ColumnId]| all.iter().all(|column| block.shared_columns.contains(column));
-            match (&self.bound.columns_named(&scope.sources, name)[..], item) {
+            match (&self.bound.columns_meant(&scope.sources, name)[..], item) {
                 (&[only], _) => return Reference::Column(only),
                 (_, Some(item)) => return item,
                 (all @ [first, ..], _) if is_shared(all) && !block.has_right_join => {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::SourceId;
 use super::template::{Hole, Template};
-use crate::catalog::{ColumnInfo, TableInfo};
+use crate::catalog::{ColumnInfo, ColumnKind, TableInfo};
 use crate::sql::literal::quote_name;
 use crate::sql::tree::{Body, CommonTable, Comparison, Expr, ExprKind, From, Join, Query, Source};
 use crate::sql::{Kind, Scanned, Span};
@@ -197,6 +197,14 @@ impl<'t> Bound<'t> {
         )
     }
 
+    /// The sources that a FROM clause, or a part of one, joins.
+    pub fn sources_of(&self, from: &From) -> Vec<SourceId> {
+        match from {
+            From::Source(source) => vec![self.source_of(source)],
+            From::Join(join) => [self.sources_of(&join.left), self.sources_of(&join.right)].concat(),
+        }
+    }
+
     pub fn block_of(&self, query: &Query) -> &Block<'t> {
         &self.blocks[self.blocks_by_span[&query.span]]
     }
@@ -248,6 +256,19 @@ impl<'t> Bound<'t> {
             Some(ColumnId { source, index })
         };
         sources.iter().filter_map(find).collect()
+    }
+
+    /// The same, but `_rowid` can mean a lone table's key, if that is one integer column.
+    pub(super) fn columns_meant(&self, sources: &[SourceId], name: &str) -> Vec<ColumnId> {
+        let mut columns = self.columns_named(sources, name);
+        if let (&[source], true) = (sources, columns.is_empty() && same_name(name, "_rowid"))
+            && let Some(table) = self.at(source).table()
+            && let Some(&[index]) = table.row_identity()
+            && matches!(table.columns[index].kind, ColumnKind::Integer { .. })
+        {
+            columns.push(ColumnId { source, index });
+        }
+        columns
     }
 
     pub fn column_name(&self, column: ColumnId) -> &str {

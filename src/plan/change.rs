@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 
 use super::assigned::{as_stored, for_storing};
+use super::assignment_order::{assigns_in_order, depends_on_order, other_uses};
 use super::bound::{Bound, ColumnId, Reference};
 use super::locality::Locality;
 use super::{Edits, Effects, Hole, SourceId, Template, Unit, effects};
@@ -29,6 +30,10 @@ pub struct ChangePlan {
     pub is_indivisible: bool,
     /// The tables whose placing column is assigned, each with the new value if that is a literal.
     pub key_changes: Vec<(SourceId, Option<Span>)>,
+    /// Each target with each subquery's use of the same table. A server must see that they are the same.
+    pub own_readers: Vec<(SourceId, SourceId)>,
+    /// Whether it assigns a column that children are placed by looking up.
+    pub changes_parent_key: bool,
     pub returns_rows: bool,
     /// The general way, or the reason that there is none.
     pub rewrite: Result<Rewrite, &'static str>,
@@ -37,13 +42,15 @@ pub struct ChangePlan {
 /// Find and lock the rows with a query, then write each by its key.
 #[derive(Debug)]
 pub struct Rewrite {
-    /// A query on logical tables.
+    /// A query on logical tables, less its locking clause.
     pub find: Template,
     /// `UPDATE` or `DELETE FROM`, with the statement's modifiers.
     pub verb: Template,
     pub is_delete: bool,
     pub is_ordered: bool,
     pub is_ignoring: bool,
+    /// Whether it has the LIMIT, or the condition on an index, that `sql_safe_updates` asks for.
+    pub is_restricted: bool,
     pub targets: Vec<Target>,
     /// The items after RETURNING.
     pub returning: Template,
@@ -93,13 +100,28 @@ impl ChangePlan {
         };
         let is_volatile =
             bound.has_operation(bound.source.all(), |part| effects.is_unrepeatable_itself(part));
+        // The optimizer may make a join of a subquery, and what a join's assignments read depends on its plan.
+        let may_differ_by_plan = |is_spread: bool| {
+            let has_subquery = change.filter.as_ref().is_some_and(|it| it.has(&|part| part.query.is_some()));
+            let is_joined = block.sources.len() > 1;
+            depends_on_order(bound, change) && if is_joined { !is_spread } else { has_subquery }
+        };
+        let changes_parent_key = assigned().any(|(column, value)| {
+            bound.at(column.source).table().is_some_and(|table| table.is_parent_key(column.index))
+                && bound.column(value) != Some(column)
+        });
+        let own_readers = targets.iter().flat_map(|&target| {
+            let others = other_uses(bound, target).filter(|other| !block.sources.contains(other));
+            others.map(move |other| (target, other))
+        });
         let unit = Locality(bound).rows(block, block.span).and_then(|rows| {
             let unit = Locality(bound).unit(&rows, block.span)?;
             let is_covered = |&target: &SourceId| match rows.is_spread() {
                 true => table(target).is_spread(),
                 false => table(target).shards.len() == unit.nodes.len() && !is_volatile,
             };
-            (targets.iter().all(is_covered) && !effects.changes_session()).then_some(unit)
+            let needs_one_plan = changes_parent_key || may_differ_by_plan(rows.is_spread());
+            (targets.iter().all(is_covered) && !effects.changes_session() && !needs_one_plan).then_some(unit)
         });
         let mut per_shard = edits.clone();
         super::route::split_key_lists(bound, &mut per_shard);
@@ -111,12 +133,24 @@ impl ChangePlan {
                 .filter(changes_key)
                 .map(|(column, value)| (column.source, literal(value)))
                 .collect(),
+            own_readers: own_readers.collect(),
+            changes_parent_key,
             returns_rows: !change.returning.is_empty(),
             rewrite: Rewriter { bound, change, edits, effects, cells: Vec::new() }.plan(&targets),
             unit,
             targets,
         }
     }
+}
+
+fn has_indexed_condition(bound: &Bound<'_>) -> bool {
+    let block = bound.write_block();
+    let is_indexed = |(_, reference)| {
+        matches!(reference, Reference::Column(column) if block.sources.contains(&column.source)
+            && bound.at(column.source).table().is_some_and(|table| table.is_indexed(column.index)))
+    };
+    let mut filters = block.conditions.iter().filter(|condition| condition.on.is_none());
+    filters.any(|condition| bound.references_in(condition.expr.span).any(is_indexed))
 }
 
 pub(super) fn stamp_column(table: &TableInfo) -> Option<usize> {
@@ -173,14 +207,14 @@ impl Rewriter<'_, '_> {
             .then(logical.splice(change.from_span))
             .then(filter.unwrap_or_default())
             .then(order)
-            .then(change.tail.limit_span)
-            .then("FOR UPDATE");
+            .then(change.tail.limit_span);
         Ok(Rewrite {
             find,
             verb: Template::of(change.verb).then(if change.is_delete { "FROM" } else { "" }),
             is_delete: change.is_delete,
             is_ordered: !change.tail.order.is_empty(),
             is_ignoring: change.verb.range().any(|token| bound.source.is_word(token, "ignore")),
+            is_restricted: change.tail.limit.is_some() || has_indexed_condition(bound),
             targets,
             returning: self.edits.splice(returning),
         })
@@ -229,6 +263,7 @@ impl Rewriter<'_, '_> {
         let mut assignments: Vec<(usize, NewValue)> = Vec::new();
         // What each assigned column holds by now, where later assignments see that.
         let mut held: HashMap<ColumnId, Option<Template>> = HashMap::new();
+        let is_in_order = assigns_in_order(bound, change, source);
         for Assignment { column, value } in &change.assignments {
             let Some(column) = bound.column(column).filter(|column| column.source == source) else {
                 continue;
@@ -241,12 +276,15 @@ impl Rewriter<'_, '_> {
                 true => Some(format!("DEFAULT({alias}.{})", quote_name(&info.name)).into()),
                 false => self.after(value, &held, logical).map(|sql| for_storing(bound, value, info, sql)),
             };
-            let is_own =
-                |(_, reference)| matches!(reference, Reference::Column(read) if read.source == source);
+            // The statement that writes the row assigns in order.
+            let is_as_meant =
+                |read: usize| is_in_order || assignments.iter().all(|(earlier, _)| *earlier != read);
+            let is_own = |(_, reference)| matches!(reference, Reference::Column(read) if read.source == source && is_as_meant(read.index));
             let is_local = bound.references_in(value.span).all(is_own)
                 && !value.has(&|part| part.query.is_some())
                 && self.effects.is_repeatable(value);
-            let is_key = table.is_spread() && table.placing_column() == Some(column.index);
+            let is_key = table.is_spread() && table.placing_column() == Some(column.index)
+                || table.is_parent_key(column.index);
             let new_value = if is_default || is_local && !is_key {
                 NewValue::Computed(self.unqualified(value))
             } else {
@@ -254,7 +292,7 @@ impl Rewriter<'_, '_> {
                     "an assignment across shards that reads this kind of earlier one; reorder them";
                 NewValue::Found(self.select(selectable.clone().ok_or(obstacle)?))
             };
-            if !is_joined && !bound.source.dialect.assigns_at_once {
+            if is_in_order {
                 let is_repeatable =
                     !bound.has_operation(value.span, |part| self.effects.is_unrepeatable_itself(part));
                 let stored = selectable.filter(|sql| is_repeatable && sql.piece_count() < MAX_VALUE_PIECES);

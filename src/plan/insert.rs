@@ -1,8 +1,11 @@
 //! The plan of an INSERT or REPLACE.
 
-use super::assigned::for_storing;
+use std::borrow::Cow;
+
+use super::assigned::{as_stored, for_storing};
 use super::bound::{Bound, ColumnId, Reference};
 use super::change::{STAMP_COLUMN, stamp_column};
+use super::locality::Locality;
 use super::{Edits, Effects, Hole, SourceId, Template, effects};
 use crate::catalog::TableInfo;
 use crate::sql::Span;
@@ -31,6 +34,8 @@ pub struct InsertPlan {
     pub is_upsert: bool,
     /// It is an upsert that can give a row another shard's key, and `tail` sets [`NEW_KEY_VARIABLE`].
     pub may_move_rows: bool,
+    /// The columns to which an upsert gives a value that is neither their old one nor the new row's.
+    pub recomputed: Vec<usize>,
     pub returns_rows: bool,
     /// Why it cannot run on a table with several shards.
     pub obstacle: Option<&'static str>,
@@ -76,24 +81,47 @@ impl InsertPlan {
                 }
                 None => logical.splice(value.span),
             };
+        // Children may be waiting for the value.
+        let is_parent_key = |position: usize, value: &Expr| {
+            columns
+                .as_ref()
+                .unwrap_or(&visible)
+                .get(position)
+                .is_some_and(|&column| table.is_parent_key(column))
+                && bound.references_in(value.span).next().is_none()
+        };
         let cell = |(position, value): (usize, &Expr)| Cell {
             value: for_column(position, value),
             needs_evaluation: value.kind != ExprKind::Literal
                 && (value.has(&|part| part.query.is_some())
+                    || is_parent_key(position, value)
                     || (has_copies || effects.changes_session()) && !effects.is_repeatable(value)),
         };
         let mut tail =
             Tail { bound, target, edits: edits.clone(), values: Vec::new(), row_values: Vec::new() };
-        insert
-            .on_duplicate
-            .iter()
-            .for_each(|assignment| tail.extract_subqueries(&assignment.value, &logical));
+        let values = insert.on_duplicate.iter().map(|assignment| &assignment.value);
+        for value in values.chain(insert.returning.iter().map(|item| &item.expr)) {
+            tail.extract_subqueries(value, &logical);
+        }
         let tail_span = Span::new(insert.rows_span.end, bound.source.tokens.len());
+        let (listed, mut key_reads_its_row) = (columns.as_ref().unwrap_or(&visible), false);
+        let mut cells = |row: &Vec<Expr>| {
+            let mut cells: Vec<Cell> = row.iter().enumerate().map(cell).collect();
+            let key = listed.iter().position(|&column| Some(column) == table.placing_column());
+            if let Some(key) = key.filter(|&key| row.get(key).is_some_and(|it| it.kind != ExprKind::Literal))
+            {
+                match apart_from_row(bound, table, listed, row, key, &logical) {
+                    Some(value) => {
+                        cells[key].value = for_storing(bound, &row[key], &table.columns[listed[key]], value)
+                    }
+                    None => key_reads_its_row = true,
+                }
+            }
+            cells
+        };
         let rows = match &insert.rows {
             InsertRows::Literals(token) => RowSource::Literals(*token),
-            InsertRows::Expressions(rows) => {
-                RowSource::Cells(rows.iter().map(|row| row.iter().enumerate().map(cell).collect()).collect())
-            }
+            InsertRows::Expressions(rows) => RowSource::Cells(rows.iter().map(&mut cells).collect()),
             InsertRows::Query(query) => {
                 // Groups and distinct rows pass through a table that holds only the printed digits.
                 let is_direct = |select: &&Select| {
@@ -114,7 +142,13 @@ impl InsertPlan {
             }
         };
         let is_volatile = |each: &Assignment| each.value.has(&Expr::is_volatile);
-        let may_move_rows = insert.on_duplicate.iter().any(|each| may_move_row(bound, table, insert, each));
+        let recomputed: Vec<usize> = insert
+            .on_duplicate
+            .iter()
+            .filter_map(|each| recomputed_column(bound, table, insert, each))
+            .collect();
+        let may_move_rows =
+            table.is_spread() && table.placing_column().is_some_and(|key| recomputed.contains(&key));
         let mut sql = tail.stamped(tail_span, &insert.on_duplicate);
         if let Some(index) = table.placing_column().filter(|_| may_move_rows) {
             let key = bound.qualified(ColumnId { source: target, index });
@@ -132,9 +166,9 @@ impl InsertPlan {
             Some("an upsert that changes the sharding column, with IGNORE, RETURNING or slots; use UPDATE")
         } else if has_copies && insert.on_duplicate.iter().any(is_volatile) {
             Some("random values in ON DUPLICATE KEY UPDATE on a global table; use VALUES(column)")
-        } else if key_reads_its_row(bound, table, insert) {
-            Some("a sharding column whose value refers to other columns of its row")
-        } else if tail.has_other_tables(tail_span) {
+        } else if key_reads_its_row {
+            Some("a sharding column whose value refers to a column of its row that has no constant yet")
+        } else if tail.needs_other_shards(tail_span, may_move_rows) {
             Some("a correlated subquery after the rows of an INSERT that spans shards")
         } else {
             None
@@ -146,6 +180,7 @@ impl InsertPlan {
             rows,
             tail: sql,
             may_move_rows,
+            recomputed,
             row_slots: tail.row_values.len(),
             tail_values: tail.values.into_iter().map(|(_, value)| value).collect(),
             touches_existing_rows: insert.is_replace || !insert.on_duplicate.is_empty(),
@@ -206,22 +241,46 @@ impl<'t> Tail<'_, 't> {
             .then(self.edits.splice(Span::new(last.value.span.end, tail.end)))
     }
 
-    fn has_other_tables(&self, tail: Span) -> bool {
-        let is_extracted = |source: SourceId| {
-            self.values.iter().any(|(span, _)| span.holds(self.bound.at(source).tree.span.start))
+    fn needs_other_shards(&self, tail: Span, may_move_rows: bool) -> bool {
+        let is_extracted =
+            |subquery: &Expr| self.values.iter().any(|(span, _)| span.holds(subquery.span.start));
+        let is_answered = |subquery: &&'t Expr| {
+            is_extracted(subquery)
+                || self.bound.tables_in(subquery.span).is_empty()
+                || !may_move_rows && Locality(self.bound).runs_beside(self.target, subquery)
         };
-        self.bound.tables_in(tail).into_iter().any(|source| source != self.target && !is_extracted(source))
+        !self
+            .bound
+            .write_block()
+            .subqueries
+            .iter()
+            .filter(|each| tail.holds(each.span.start))
+            .all(is_answered)
     }
 }
 
-fn key_reads_its_row(bound: &Bound<'_>, table: &TableInfo, insert: &Insert) -> bool {
-    let (InsertRows::Expressions(rows), Some(key)) = (&insert.rows, table.placing_column()) else {
-        return false;
-    };
-    let is_key = |name: &Expr| bound.column(name).is_some_and(|column| column.index == key);
-    let position = insert.columns.as_ref().map_or(Some(key), |names| names.iter().position(is_key));
-    let mut values = rows.iter().filter_map(|row| row.get(position?));
-    values.any(|value| value.has(&|part| bound.column(part).is_some()))
+/// The value at `position` with the columns of its row that it reads replaced by what they hold.
+/// `None` unless each of them was given a constant before it.
+fn apart_from_row(
+    bound: &Bound<'_>,
+    table: &TableInfo,
+    columns: &[usize],
+    row: &[Expr],
+    position: usize,
+    logical: &Edits,
+) -> Option<Template> {
+    let (span, mut edits) = (row[position].span, Cow::Borrowed(logical));
+    for (expr, _) in bound.references_in(span) {
+        let is_of_row = |column: &ColumnId| !span.holds(bound.at(column.source).tree.span.start);
+        let Some(column) = bound.column(expr).filter(is_of_row) else { continue };
+        let given = &row[columns[..position].iter().position(|&earlier| earlier == column.index)?];
+        let info = &table.columns[column.index];
+        let is_constant =
+            given.kind == ExprKind::Literal && !bound.source.is_word(given.span.start, "default");
+        (is_constant && !info.is_auto_increment).then_some(())?;
+        edits.to_mut().replace(expr.span, as_stored(given.span.into(), info)?);
+    }
+    Some(edits.splice(span))
 }
 
 fn column_index(bound: &Bound<'_>, name: &Expr) -> Result<usize> {
@@ -231,20 +290,21 @@ fn column_index(bound: &Bound<'_>, name: &Expr) -> Result<usize> {
     })
 }
 
-/// The key's old value, and the one the row was routed by, both belong on the shard.
-fn may_move_row(bound: &Bound<'_>, table: &TableInfo, insert: &Insert, assignment: &Assignment) -> bool {
-    let Some(key) =
-        bound.column(&assignment.column).filter(|column| Some(column.index) == table.placing_column())
-    else {
-        return false;
-    };
+/// The assigned column, unless it keeps its value or takes that of the new row.
+fn recomputed_column(
+    bound: &Bound<'_>,
+    table: &TableInfo,
+    insert: &Insert,
+    assignment: &Assignment,
+) -> Option<usize> {
+    let column = bound.column(&assignment.column)?;
     let mut value = assignment.value.bare();
     if let (Some(call), [argument]) = (value.call(), &value.args[..])
         && ["values", "value", "last_insert_id"].contains(&call.name.as_str())
     {
         value = argument;
     }
-    let is_new_key = matches!(&value.kind, ExprKind::Column { table: Some(row), name }
-        if insert.row_alias.as_ref() == Some(&row.name) && table.column(name) == Some(key.index));
-    table.is_spread() && !is_new_key && bound.column(value) != Some(key)
+    let is_new_value = matches!(&value.kind, ExprKind::Column { table: Some(row), name }
+        if insert.row_alias.as_ref() == Some(&row.name) && table.column(name) == Some(column.index));
+    (!is_new_value && bound.column(value) != Some(column)).then_some(column.index)
 }

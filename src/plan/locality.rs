@@ -19,7 +19,8 @@ pub struct Unit {
 #[derive(Clone, Default)]
 pub struct Rows {
     anchors: Vec<SourceId>,
-    /// Columns whose value, unless NULL, tells the shard; with whether a join can pad them with NULL.
+    /// Columns whose value, unless NULL, tells the shard; with whether equal values can still be on
+    /// several, as the NULLs are that a join pads them with.
     keys: Vec<(ColumnId, bool)>,
 }
 
@@ -58,6 +59,19 @@ impl<'t> Locality<'_, 't> {
         is_enough.then(|| Unit { anchors: rows.anchors.clone(), nodes })
     }
 
+    /// Whether a subquery of an INSERT can run wherever a row of its target is.
+    pub fn runs_beside(&self, target: SourceId, subquery: &'t Expr) -> bool {
+        let (Some(rows), Some(table)) = (self.source(target), self.0.at(target).table()) else {
+            return false;
+        };
+        let is_at_hand = |source: SourceId| {
+            let other = self.0.at(source).table();
+            other.is_some_and(|other| table.shards.iter().all(|shard| other.shard_on(shard.node).is_some()))
+        };
+        self.is_local(self.0.write_block(), subquery, &rows)
+            && self.0.tables_in(subquery.span).into_iter().all(is_at_hand)
+    }
+
     /// Whether each group of the query is on one shard.
     pub fn has_local_groups(&self, query: &'t Query, rows: &Rows) -> bool {
         let is_key = |key: &'t Expr| {
@@ -76,6 +90,10 @@ impl<'t> Locality<'_, 't> {
     }
 
     fn rows_within(&self, block: &Block<'t>, span: Span, outer: &Rows) -> Option<Rows> {
+        // MariaDB's ROWNUM() counts the rows of all shards.
+        if self.0.has_operation(span, |each| each.call().is_some_and(|call| call.name == "rownum")) {
+            return None;
+        }
         let rows = block.from.map_or(Some(Rows::default()), |from| self.joined(block, from))?;
         let in_scope = Rows { anchors: Vec::new(), keys: [&rows.keys[..], &outer.keys[..]].concat() };
         let mut subqueries = block.subqueries.iter().filter(|subquery| span.holds(subquery.span.start));
@@ -150,7 +168,8 @@ impl<'t> Locality<'_, 't> {
         let source = self.0.at(id);
         let column = |index| ColumnId { source: id, index };
         if let Some(table) = source.table().filter(|table| table.is_spread()) {
-            let keys = table.domains.iter().map(|(index, _)| (column(*index), false)).collect();
+            let key = |(index, domain): &(usize, _)| (column(*index), !table.keeps_equals_together(domain));
+            let keys = table.domains.iter().map(key).collect();
             return Some(Rows { anchors: vec![id], keys });
         }
         let Some(query) = source.query().filter(|query| !self.is_replicated(query)) else {
@@ -166,7 +185,7 @@ impl<'t> Locality<'_, 't> {
                 .keys
                 .iter()
                 .find(|(key, _)| Some(*key) == passed)
-                .map(|(_, is_padded)| (column(index), *is_padded))
+                .map(|(_, is_scattered)| (column(index), *is_scattered))
         };
         let keys = source.columns.iter().map(|each| each.from).enumerate().filter_map(passed_on).collect();
         Some(Rows { keys, anchors: inner.anchors })

@@ -3,6 +3,7 @@
 
 mod access;
 mod assigned;
+mod assignment_order;
 mod bind;
 mod bound;
 mod change;
@@ -20,6 +21,7 @@ mod template;
 use std::sync::{Arc, OnceLock};
 
 pub use access::Needs;
+pub use assigned::as_stored;
 pub use change::{ChangePlan, NewValue, Rewrite, STAMP_COLUMN, Target};
 pub use effects::Effects;
 pub use gather::{Gather, Narrowing, Stage, StageColumn};

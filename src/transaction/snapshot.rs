@@ -16,6 +16,8 @@ pub struct ReadNeeds<'a> {
     /// Whether each node gets just one statement, and the caller can start over.
     pub is_one_round: bool,
     pub is_locking: bool,
+    /// Whether the statements are so short that further connections would cost more than they save.
+    pub is_brief: bool,
     /// The session's, for when no transaction is open.
     pub isolation: Isolation,
 }
@@ -77,6 +79,7 @@ impl Links {
             while own.len() < nodes.len().min(MAX_LANES_PER_HOST)
                 && !self.links[own[0].0].is_kept()
                 && !needs.is_locking
+                && !needs.is_brief
             {
                 let Some(spare) = self.open_beside(own[0], &setup(host)).await else { break };
                 own.push(spare);
@@ -208,8 +211,13 @@ impl Links {
         if characteristics.isolation != Isolation::RepeatableRead {
             return Ok(());
         }
-        let needs =
-            ReadNeeds { nodes, is_one_round: false, is_locking: false, isolation: characteristics.isolation };
+        let needs = ReadNeeds {
+            nodes,
+            is_one_round: false,
+            is_locking: false,
+            is_brief: false,
+            isolation: characteristics.isolation,
+        };
         for _ in 1..SNAPSHOT_ATTEMPTS {
             match self.open_lanes(&needs, &setup).await {
                 Err(error) if error == torn_read() => {

@@ -7,9 +7,11 @@ use crate::execute::value::Spelling;
 use crate::plan::Stage;
 use crate::sql::Dialect;
 use crate::sql::literal::quote_name;
-use crate::wire::{Cells, Columns, ErrorKind, Result, SqlError};
+use crate::wire::{Cells, Columns, Result};
 
 const BATCH_BYTES: usize = 256 << 10;
+/// A batch up to this size is stored sooner than a server is woken for it.
+const SHORT_BATCH_BYTES: usize = 4 << 10;
 
 pub struct Loader<'w> {
     workbench: &'w mut Workbench,
@@ -44,8 +46,7 @@ impl<'w> Loader<'w> {
         let engine = if memory_per_row.is_some() { "MEMORY" } else { "InnoDB" };
         for table in &tables {
             workbench
-                .for_loading()
-                .send(format!("CREATE TEMPORARY TABLE {table} {} ENGINE={engine}", definition.sql));
+                .load(text(format!("CREATE TEMPORARY TABLE {table} {} ENGINE={engine}", definition.sql)));
         }
         let (dialect, batch) = (Dialect::default(), Vec::new());
         let names = stage.columns.iter().map(|column| quote_name(&column.name)).collect::<Vec<_>>().join(",");
@@ -68,52 +69,45 @@ impl<'w> Loader<'w> {
 
     /// The server stores one batch while the next is being made.
     pub async fn flush(&mut self) -> Result<()> {
-        self.await_replies().await?;
-        self.send_batch();
+        self.workbench.loaded().await?;
+        self.queue_batch();
+        self.workbench.start();
         Ok(())
     }
 
-    pub async fn finish(mut self) -> Result<()> {
-        self.send_batch();
+    pub fn finish(mut self) {
+        let is_long = self.batch.len() > SHORT_BATCH_BYTES;
+        self.queue_batch();
         self.workbench.free_memory -= self.memory_used;
         for copy in &self.tables[1..] {
-            self.workbench
-                .for_loading()
-                .send(format!("INSERT INTO {copy} ({0}) SELECT {0} FROM {1}", self.names, self.tables[0]));
+            self.workbench.load(text(format!(
+                "INSERT INTO {copy} ({0}) SELECT {0} FROM {1}",
+                self.names, self.tables[0]
+            )));
         }
-        self.await_replies().await
+        if is_long {
+            self.workbench.start();
+        }
     }
 
-    fn send_batch(&mut self) {
+    fn queue_batch(&mut self) {
         if self.memory_used > self.workbench.free_memory {
             (self.memory_per_row, self.memory_used) = (None, 0);
             for table in &self.tables {
-                self.workbench.for_loading().send(format!("ALTER TABLE {table} ENGINE=InnoDB"));
+                self.workbench.load(text(format!("ALTER TABLE {table} ENGINE=InnoDB")));
             }
         }
-        let connection = self.workbench.for_loading();
         if !self.batch.is_empty() {
-            connection.send_with(|sql| {
+            self.workbench.load(|sql| {
                 sql.extend_from_slice(
                     format!("INSERT INTO {} ({}) VALUES ", self.tables[0], self.names).as_bytes(),
                 );
                 sql.append(&mut self.batch);
             });
         }
-        connection.start();
     }
+}
 
-    async fn await_replies(&mut self) -> Result<()> {
-        let Some(error) = self.workbench.for_loading().drain().await.into_iter().next() else {
-            return Ok(());
-        };
-        if !error.is(ErrorKind::ER_DBACCESS_DENIED_ERROR) {
-            return Err(error);
-        }
-        let database = quote_name(&self.workbench.database);
-        let message = format!(
-            "This query needs temporary tables: GRANT CREATE TEMPORARY TABLES ON {database}.* TO the backend account"
-        );
-        Err(SqlError::new(ErrorKind::ER_SPECIFIC_ACCESS_DENIED_ERROR, message))
-    }
+fn text(statement: String) -> impl FnOnce(&mut Vec<u8>) {
+    move |sql| sql.extend_from_slice(statement.as_bytes())
 }

@@ -3,12 +3,13 @@
 mod definition;
 mod loader;
 mod narrowing;
+mod values;
 mod workbench;
 
 pub use definition::column_type;
 
 use self::loader::Loader;
-use self::narrowing::Values;
+use self::narrowing::{Narrower, Values};
 pub(super) use self::workbench::{Workbench, stage_of_table, stage_table};
 use super::converse::{self, Rename};
 use super::output::Output;
@@ -45,18 +46,18 @@ impl Executor {
         let bindings: Vec<Vec<Binding>> =
             gather.stages.iter().map(|stage| self.unit_bindings(job, &stage.unit, Shards::All)).collect();
         let nodes = bindings.iter().flatten().map(|binding| binding.node);
-        let mut lanes = self.open_lanes(job, nodes, false, read.is_locking, FETCHING).await?;
+        let mut lanes =
+            self.open_lanes(job, nodes, false, read.is_locking, gather.is_brief, FETCHING).await?;
         let home = gather.order.last().map_or_else(|| self.home_host(), |&last| bindings[last][0].host);
         let mut workbench = Workbench::open(self, home, job).await?;
         if !gather.allows_memory {
             workbench.free_memory = 0;
         }
         let mut allowance = Allowance::new(self.engine.config.system.max_gather_bytes);
-        let mut is_filtered: Vec<bool> = gather.stages.iter().map(|stage| stage.is_filtered).collect();
+        let mut narrower = Narrower::new(job, gather);
         for &index in &gather.order {
             let stage = &gather.stages[index];
-            let narrowed = self.narrow(job, stage, &is_filtered, &mut workbench).await?;
-            is_filtered[index] |= !narrowed.conditions.is_empty();
+            let narrowed = narrower.narrow(index, self, &mut workbench).await?;
             // The lanes were opened for the nodes of the shards that the routes allow.
             let mut asked = self.unit_bindings(job, &stage.unit, narrowed.shards);
             if stage.unit.anchors.is_empty()
@@ -75,11 +76,13 @@ impl Executor {
                 Scatter::start(links, &lanes, &asked, needs_exact_fetch(stage, job), write).await?;
             scatter.open(0).await?;
             let mut loader = Loader::new(&mut workbench, index, stage, &scatter.columns, &source_info)?;
+            narrower.expect(index, &scatter.columns, &source_info);
             for cursor in 0..scatter.len() {
                 scatter.open(cursor).await?;
                 while scatter.has_row(cursor) {
                     state.usage.gathered_rows += 1;
                     allowance.spend(scatter.row(cursor).len())?;
+                    narrower.note(scatter.row(cursor), job.source.dialect);
                     if loader.row(scatter.row(cursor)) {
                         loader.flush().await?;
                     }
@@ -88,18 +91,23 @@ impl Executor {
                     }
                 }
             }
-            loader.finish().await?;
+            loader.finish();
             scatter.finish(state).await?;
         }
         lanes.verify()?;
-        self.links.release().await;
-        let Self { engine, state, .. } = self;
+        if job.mode.is_exact {
+            workbench.loaded().await?;
+        }
+        let Self { engine, state, links } = self;
         let flavour = Flavour { is_raw: job.mode.is_raw, is_relaxed: true };
         let connection = workbench.for_session(engine, state, flavour);
         converse::send(connection, state, &job.plan.effects, job.mode, flavour, |sql| {
             write_finish(&gather.finish, job, state, limit, sql)
         })
         .await?;
+        connection.start();
+        links.release().await;
+        let connection = workbench.loaded().await?;
         let completion = converse::forward(connection, output, Staged { gather }).await?;
         converse::absorb(connection, state, &job.plan.effects, &completion).await?;
         Ok(completion)
@@ -151,6 +159,13 @@ impl Executor {
 
 fn kind_of(column: &StageColumn) -> Option<ColumnKind> {
     column.base.as_ref().map(|(table, index)| table.columns[*index].kind)
+}
+
+/// Whether the shards send the column as its stage would.
+fn is_fetched_as_it_is(column: &StageColumn) -> bool {
+    kind_of(column).is_some_and(|kind| {
+        !matches!(kind, ColumnKind::Floating | ColumnKind::Members) && !kind.is_timestamp()
+    })
 }
 
 /// Each column in a form that loads back as the same value.

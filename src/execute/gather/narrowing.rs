@@ -1,20 +1,21 @@
 //! Turns what earlier stages hold into conditions on the next one.
 
+use std::collections::HashMap;
+
+use super::values::ValueList;
 use super::workbench::Workbench;
-use super::{FETCHING, write_finish};
+use super::{FETCHING, is_fetched_as_it_is, write_finish};
 use crate::backend::{Reply, ServerInfo};
-use crate::catalog::{ColumnInfo, ColumnKind};
-use crate::execute::value::Spelling;
+use crate::catalog::ColumnInfo;
 use crate::execute::{Executor, Job};
-use crate::plan::{KeysByShard, Narrowing, Shards, Stage, Template};
-use crate::sql::RowCells;
+use crate::plan::{Gather, KeysByShard, Narrowing, Shards, Template};
 use crate::sql::literal::Literal;
-use crate::wire::{Cells, Column, Result, ValueClass};
+use crate::sql::{Dialect, RowCells};
+use crate::wire::{Columns, Result};
 
 /// The most values worth sending, if they are a selection of their table's, and if they are all of them.
 const MAX_SELECTED_VALUES: usize = 50_000;
 const MAX_UNSELECTED_VALUES: usize = 1_000;
-const MAX_LIST_BYTES: usize = 1 << 20;
 
 /// A narrowing with its right-hand side.
 pub type Condition<'a> = (&'a Narrowing, Values<'a>);
@@ -31,22 +32,58 @@ pub struct Narrowed<'a> {
     pub shards: Shards,
 }
 
-impl Executor {
-    pub(super) async fn narrow<'a>(
-        &self,
-        job: Job<'a>,
-        stage: &'a Stage,
-        is_filtered: &[bool],
+/// What the stages that have been filled tell about the others.
+pub struct Narrower<'a> {
+    job: Job<'a>,
+    gather: &'a Gather,
+    /// By stage.
+    is_filtered: Vec<bool>,
+    /// The values that are being taken from passing rows, which saves asking for them later.
+    /// Each is known by a stage and the position among its narrowings.
+    noting: Vec<((usize, usize), ValueList)>,
+    noted: HashMap<(usize, usize), Option<Vec<u8>>>,
+}
+
+impl<'a> Narrower<'a> {
+    pub fn new(job: Job<'a>, gather: &'a Gather) -> Self {
+        let is_filtered = gather.stages.iter().map(|stage| stage.is_filtered).collect();
+        Self { job, gather, is_filtered, noting: Vec::new(), noted: HashMap::new() }
+    }
+
+    /// Prepares for the rows of a stage.
+    pub fn expect(&mut self, filling: usize, fetched: &Columns, info: &ServerInfo) {
+        for (index, stage) in self.gather.stages.iter().enumerate() {
+            for (number, narrowing) in stage.narrowings.iter().enumerate() {
+                if let Some((_, position)) = narrowing.copied.filter(|(copied, _)| *copied == filling)
+                    && is_fetched_as_it_is(&self.gather.stages[filling].columns[position])
+                {
+                    let (target, most) = (self.target(narrowing), self.most_values(narrowing));
+                    let list = ValueList::new(&fetched.get(position), position, target, most, info);
+                    self.noting.push(((index, number), list));
+                }
+            }
+        }
+    }
+
+    #[inline]
+    pub fn note(&mut self, row: &[u8], dialect: &Dialect) {
+        self.noting.iter_mut().for_each(|(_, list)| list.add(row, dialect));
+    }
+
+    pub async fn narrow(
+        &mut self,
+        index: usize,
+        executor: &Executor,
         workbench: &mut Workbench,
     ) -> Result<Narrowed<'a>> {
-        let mut narrowed = Narrowed { conditions: Vec::new(), shards: Shards::All };
-        for narrowing in &stage.narrowings {
-            let most = match narrowing.operator {
-                "IN" if narrowing.needs.iter().any(|&need| is_filtered[need]) => MAX_SELECTED_VALUES,
-                "IN" => MAX_UNSELECTED_VALUES,
-                _ => 1,
+        self.noted.extend(self.noting.drain(..).map(|(narrowing, list)| (narrowing, list.into_sql())));
+        let (job, mut narrowed) = (self.job, Narrowed { conditions: Vec::new(), shards: Shards::All });
+        for (number, narrowing) in self.gather.stages[index].narrowings.iter().enumerate() {
+            let values = match self.noted.remove(&(index, number)) {
+                Some(values) => values,
+                None => self.ask(narrowing, executor, workbench).await?,
             };
-            let Some(values) = self.values_of(job, narrowing, most, workbench).await? else {
+            let Some(values) = values else {
                 narrowed
                     .conditions
                     .extend(narrowing.local_values.as_ref().map(|query| (narrowing, Values::Local(query))));
@@ -67,69 +104,51 @@ impl Executor {
                 narrowed.conditions.push((narrowing, Values::Sql(values)));
             }
         }
+        self.is_filtered[index] |= !narrowed.conditions.is_empty();
         Ok(narrowed)
     }
 
-    /// The values as a list of literals; `None` if they are too many, or would compare otherwise as literals.
-    async fn values_of(
-        &self,
-        job: Job<'_>,
-        narrowing: &Narrowing,
-        most: usize,
-        workbench: &mut Workbench,
-    ) -> Result<Option<Vec<u8>>> {
-        let connection = workbench.for_session(&self.engine, &self.state, FETCHING);
-        connection.send_with(|sql| {
-            write_finish(&narrowing.values, job, &self.state, None, sql);
-            sql.extend_from_slice(format!(" LIMIT {}", most + 1).as_bytes());
-        });
-        let (info, mut list, mut count) = (&self.state.variables.info, Vec::new(), 0);
-        let read = async {
-            let Reply::Rows = connection.reply().await? else { return Ok(None) };
-            let column = connection.columns().get(0);
-            let is_usable = compares_as_literal(
-                &column,
-                &job.plan.table(narrowing.source).columns[narrowing.column],
-                info,
-            );
-            let spelling = Spelling::of(&column, info);
-            let add = |row: &[u8]| {
-                count += 1;
-                if let (Some(cell @ Some(_)), Ok(spelling), true) =
-                    (Cells::of(row).next(), &spelling, list.len() <= MAX_LIST_BYTES)
-                {
-                    list.extend((!list.is_empty()).then_some(b','));
-                    spelling.put(cell, job.source.dialect, &mut list);
-                }
-                Ok(())
-            };
-            connection.each_row(add).await.map(|_| is_usable.then_some(()))
-        };
-        match read.await {
-            Ok(Some(())) if count <= most && list.len() <= MAX_LIST_BYTES => {
-                Ok(Some(if list.is_empty() { b"NULL".to_vec() } else { list }))
-            }
-            Err(error) if connection.is_broken() || self.links.activity().interruption().is_some() => {
-                Err(error)
-            }
-            // Any other error is left to the final statement, which may never evaluate the subquery.
-            _ => Ok(None),
+    fn target(&self, narrowing: &Narrowing) -> &'a ColumnInfo {
+        &self.job.plan.table(narrowing.source).columns[narrowing.column]
+    }
+
+    fn most_values(&self, narrowing: &Narrowing) -> usize {
+        match narrowing.operator {
+            "IN" if narrowing.needs.iter().any(|&need| self.is_filtered[need]) => MAX_SELECTED_VALUES,
+            "IN" => MAX_UNSELECTED_VALUES,
+            _ => 1,
         }
     }
-}
 
-fn compares_as_literal(values: &Column<'_>, target: &ColumnInfo, info: &ServerInfo) -> bool {
-    match (target.kind, values.class()) {
-        (_, ValueClass::Integer) if values.kind == crate::wire::ColumnType::MYSQL_TYPE_YEAR => false,
-        (ColumnKind::Integer { .. }, ValueClass::Integer | ValueClass::Decimal) => true,
-        // With fewer digits than the column, a rounded value could pass over some of its rows.
-        (ColumnKind::Decimal { scale }, ValueClass::Decimal) => i64::from(values.decimals) >= scale,
-        (ColumnKind::Decimal { .. }, ValueClass::Integer) | (ColumnKind::Binary, ValueClass::Bytes) => true,
-        (ColumnKind::Date, ValueClass::Date)
-        | (ColumnKind::DateTime { is_timestamp: false, .. }, ValueClass::DateTime) => true,
-        (ColumnKind::Text { .. }, ValueClass::Text) => info
-            .collation(values.collation)
-            .is_ok_and(|collation| Some(&collation.name) == target.collation.as_ref()),
-        _ => false,
+    /// Runs the narrowing's query on the stages. `None` if its values cannot be sent as a list.
+    async fn ask(
+        &self,
+        narrowing: &Narrowing,
+        executor: &Executor,
+        workbench: &mut Workbench,
+    ) -> Result<Option<Vec<u8>>> {
+        let (Executor { engine, state, links }, job, most) =
+            (executor, self.job, self.most_values(narrowing));
+        workbench.for_session(engine, state, FETCHING).send_with(|sql| {
+            write_finish(&narrowing.values, job, state, None, sql);
+            sql.extend_from_slice(format!(" LIMIT {}", most + 1).as_bytes());
+        });
+        let connection = workbench.loaded().await?;
+        let read = async {
+            let Reply::Rows = connection.reply().await? else { return Ok(None) };
+            let (column, info) = (connection.columns().get(0), &state.variables.info);
+            let (mut list, mut count) = (ValueList::new(&column, 0, self.target(narrowing), most, info), 0);
+            let add = |row: &[u8]| {
+                count += 1;
+                list.add(row, job.source.dialect);
+                Ok(())
+            };
+            connection.each_row(add).await.map(|_| list.into_sql().filter(|_| count <= most))
+        };
+        match read.await {
+            Err(error) if connection.is_broken() || links.activity().interruption().is_some() => Err(error),
+            // Any other error is left to the final statement, which may never evaluate the subquery.
+            outcome => Ok(outcome.unwrap_or(None)),
+        }
     }
 }

@@ -7,8 +7,9 @@ use std::sync::Arc;
 use crate::backend::{Connection, Lease, Settings, Setup};
 use crate::config::HostId;
 use crate::execute::{Engine, Executor, Flavour, Job, State};
+use crate::sql::literal::quote_name;
 use crate::transaction::Activity;
-use crate::wire::Result;
+use crate::wire::{ErrorKind, Result, SqlError};
 
 /// How much of the server's memory one statement's stages may take. The rest goes to disk.
 const MEMORY_BYTES: u64 = 64 << 20;
@@ -25,11 +26,13 @@ pub fn stage_of_table(name: &[u8]) -> Option<usize> {
 pub struct Workbench {
     lease: Option<Lease>,
     host: HostId,
-    pub database: String,
+    database: String,
     clock: Option<i64>,
     activity: Arc<Activity>,
     /// Lenient, so that whatever a shard holds loads as it is.
     loading: Arc<Settings>,
+    /// The loading statements whose replies have not been read.
+    unanswered: usize,
     pub tables: Vec<String>,
     pub free_memory: u64,
 }
@@ -56,12 +59,14 @@ impl Workbench {
             clock,
             activity,
             loading,
+            unanswered: 0,
             tables: Vec::new(),
             free_memory: MEMORY_BYTES,
         })
     }
 
-    pub fn for_loading(&mut self) -> &mut Connection {
+    /// Queues a statement that creates or fills a stage. Small stages go out with the query that reads them.
+    pub fn load(&mut self, write: impl FnOnce(&mut Vec<u8>)) {
         let connection = self.lease.as_mut().expect("it is held until dropped");
         connection.arrange(&Setup {
             settings: &self.loading,
@@ -69,7 +74,22 @@ impl Workbench {
             found_rows: false,
             clock: self.clock,
         });
-        connection
+        connection.send_with(write);
+        self.unanswered += 1;
+    }
+
+    /// Puts what is queued on its way.
+    pub fn start(&mut self) {
+        self.lease.as_mut().expect("it is held until dropped").start();
+    }
+
+    /// The connection, once every loading statement has succeeded.
+    pub async fn loaded(&mut self) -> Result<&mut Connection> {
+        let connection = self.lease.as_mut().expect("it is held until dropped");
+        for _ in 0..std::mem::take(&mut self.unanswered) {
+            connection.completion().await.map_err(|error| with_grant_to_run(error, &self.database))?;
+        }
+        Ok(connection)
     }
 
     pub fn for_session(&mut self, engine: &Engine, state: &State, flavour: Flavour) -> &mut Connection {
@@ -82,6 +102,17 @@ impl Workbench {
         });
         connection
     }
+}
+
+fn with_grant_to_run(error: SqlError, database: &str) -> SqlError {
+    if !error.is(ErrorKind::ER_DBACCESS_DENIED_ERROR) {
+        return error;
+    }
+    let message = format!(
+        "This query needs temporary tables: GRANT CREATE TEMPORARY TABLES ON {}.* TO the backend account",
+        quote_name(database)
+    );
+    SqlError::new(ErrorKind::ER_SPECIFIC_ACCESS_DENIED_ERROR, message)
 }
 
 impl Drop for Workbench {

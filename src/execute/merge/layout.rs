@@ -1,5 +1,7 @@
 //! Which hidden columns a merge needs. That depends on types, which one server is asked for.
 
+use std::sync::atomic::AtomicBool;
+
 use super::key::{KeyReader, Order};
 use crate::backend::{Connection, Reply, ServerInfo};
 use crate::execute::{Binding, Executor, Flavour, Job};
@@ -10,12 +12,15 @@ use crate::wire::{Column, Result, SqlError, ValueClass};
 /// Servers sort by a prefix of long values (`max_sort_length`), so equal ones need not end up together.
 const WHOLLY_SORTED_BYTES: u32 = 1020;
 
+#[derive(Default)]
 pub struct Layout {
     pub hidden: Vec<Template>,
     pub keys: Vec<(Place, Order, bool)>,
     pub folds: Vec<ColumnFold>,
     /// Whether a shard's first rows are enough for as many result rows.
     pub can_limit_shards: bool,
+    /// Set once the shards have proved to hold unequal shares of the rows before an OFFSET.
+    pub is_uneven: AtomicBool,
 }
 
 /// A cell of a shard's row.
@@ -126,8 +131,7 @@ impl Executor {
         merge: &Merge,
         binding: &Binding,
     ) -> Result<Option<Layout>> {
-        let mut layout =
-            Layout { hidden: Vec::new(), keys: Vec::new(), folds: Vec::new(), can_limit_shards: true };
+        let mut layout = Layout { can_limit_shards: true, ..Layout::default() };
         let folds = if let Combine::Fold(folds) = &merge.combine { &folds[..] } else { &[] };
         if merge.keys.is_empty() && folds.iter().all(|fold| matches!(fold, Fold::Count)) {
             layout.folds.extend(folds.iter().map(|_| ColumnFold::Count));
@@ -138,7 +142,7 @@ impl Executor {
         super::write_statement(
             merge,
             &keys,
-            Some(0),
+            Some(super::Rows::default()),
             binding,
             Job { mode: Default::default(), ..job },
             state,

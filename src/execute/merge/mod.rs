@@ -3,6 +3,7 @@
 mod fold;
 mod key;
 mod layout;
+mod window;
 
 use std::cmp::Ordering;
 
@@ -14,13 +15,20 @@ use super::converse::keep_prepared;
 use super::output::{Output, logical_column};
 use super::planning::Planned;
 use super::scatter::Scatter;
-use super::{Binding, Collected, Executor, Flavour, Job, Mode, State};
+use super::{Binding, Collected, Executor, Flavour, Job, Mode, Spool, State};
 use crate::plan::{Combine, Merge, Read, Shards, Template};
 use crate::sql::Execution;
 use crate::wire::{Cells, Result, SqlError};
 
 /// A statement for each of more would fill the room that a connection has for prepared ones.
 const MAX_PREPARED_SHARDS: usize = 16;
+
+/// The LIMIT for each shard.
+#[derive(Clone, Copy, Default)]
+struct Rows {
+    skip: u64,
+    count: u64,
+}
 
 impl Executor {
     /// `Ok(false)` if the types of the keys turn out to need the general way.
@@ -50,11 +58,20 @@ impl Executor {
             (output.skip, output.take) = (offset.map_or(Ok(0), number)?, number(count)?);
             needed = Some(output.skip.saturating_add(output.take));
         }
-        let limit = needed.filter(|_| layout.can_limit_shards);
+        let first_rows = needed.filter(|_| layout.can_limit_shards).map(|count| Rows { skip: 0, count });
+        let mut window = window::guess(job, merge, layout, bindings.len(), output);
         if job.mode.explains {
             for binding in &bindings {
                 let mut sql = Vec::new();
-                write_statement(merge, &layout.hidden, limit, binding, job, &self.state, &mut sql);
+                write_statement(
+                    merge,
+                    &layout.hidden,
+                    window.or(first_rows),
+                    binding,
+                    job,
+                    &self.state,
+                    &mut sql,
+                );
                 output.step("Merge", &self.engine.config.node(binding.node).name, &sql)?;
             }
             return Ok(true);
@@ -66,21 +83,24 @@ impl Executor {
         let has_marks_in_filter =
             |each: &Execution<'_>| each.statement.marks().all(|at| merge.filter.holds(at));
         let can_prepare = bindings.len() <= MAX_PREPARED_SHARDS
+            && window.is_none()
             && planned.is_bulky.get().is_none()
             && job.source.execution.is_some_and(has_marks_in_filter);
-        for is_first_try in [true, false] {
+        let mut is_first_try = true;
+        loop {
             let mut lanes = self
                 .open_lanes(
                     job,
                     bindings.iter().map(|each| each.node),
                     is_first_try,
                     read.is_locking,
+                    false,
                     flavour,
                 )
                 .await?;
             let Self { engine, state, links } = self;
             let write_as = |job: Job<'_>, binding: &Binding, sql: &mut Vec<u8>| {
-                write_statement(merge, &layout.hidden, limit, binding, job, state, sql)
+                write_statement(merge, &layout.hidden, window.or(first_rows), binding, job, state, sql)
             };
             let mut prepared = Vec::new();
             for binding in bindings.iter().filter(|_| can_prepare) {
@@ -98,6 +118,7 @@ impl Executor {
             }
             if !lanes.verify()? {
                 links.abandon_reads();
+                is_first_try = false;
                 continue;
             }
             scatter.open(0).await?;
@@ -106,9 +127,16 @@ impl Executor {
                 scatter.columns.iter().take(visible).map(|column| logical_column(job.plan, column)),
             )?;
             let combiner = Combiner::new(merge, layout, &scatter, visible);
-            match layout.keys.is_empty() {
-                true => concatenate(&mut scatter, combiner, output).await?,
-                false => interleave(&mut scatter, layout, combiner, output).await?,
+            if let Some(window) = window.take() {
+                let held = Spool::new(engine.config.system.max_gather_bytes);
+                if !Box::pin(window::merge(&mut scatter, layout, combiner, window, held, output)).await? {
+                    links.release().await;
+                    continue;
+                }
+            } else if layout.keys.is_empty() {
+                concatenate(&mut scatter, combiner, output).await?;
+            } else {
+                interleave(&mut scatter, layout, combiner, output, |_, _| {}).await?;
             }
             scatter.finish(state).await?;
             break;
@@ -128,7 +156,7 @@ impl Executor {
 fn write_statement(
     merge: &Merge,
     hidden: &[Template],
-    limit: Option<u64>,
+    limit: Option<Rows>,
     binding: &Binding,
     job: Job<'_>,
     state: &State,
@@ -144,10 +172,10 @@ fn write_statement(
         sql.extend_from_slice(format!(" AS _mycat_rs_{index}").as_bytes());
     }
     part(if sql.ends_with(b" ") { "" } else { " " }, &merge.body, sql);
-    if let Some(limit) = limit {
-        sql.extend_from_slice(
-            format!("{}LIMIT {limit}", if sql.ends_with(b" ") { "" } else { " " }).as_bytes(),
-        );
+    if let Some(Rows { skip, count }) = limit {
+        sql.extend((!sql.ends_with(b" ")).then_some(b' '));
+        let clause = if skip == 0 { format!("LIMIT {count}") } else { format!("LIMIT {skip}, {count}") };
+        sql.extend_from_slice(clause.as_bytes());
     }
     if !merge.lock.is_empty() {
         part(" ", &merge.lock, sql);
@@ -216,11 +244,13 @@ async fn concatenate(
     combiner.finish(output)
 }
 
+/// `taken` is told the shard of each row, and how many rows the output has been offered by then.
 async fn interleave(
     scatter: &mut Scatter<'_>,
     layout: &Layout,
     mut combiner: Combiner<'_>,
     output: &mut Output<'_>,
+    mut taken: impl FnMut(usize, u64),
 ) -> Result<()> {
     let readers = layout.key_readers(scatter.columns.len());
     let mut keys = vec![RowKey::default(); scatter.len()];
@@ -244,6 +274,7 @@ async fn interleave(
         if combiner.add(scatter.row(index), starts_run, output)? {
             output.sink.flush().await?;
         }
+        taken(index, output.seen);
         if starts_run {
             std::mem::swap(&mut previous, &mut keys[index]);
         }

@@ -25,9 +25,13 @@ impl Executor {
         let keeps_rows_in_place = |binding: &Binding| {
             change.key_changes.iter().all(|&(source, value)| self.stays(job, source, value, binding))
         };
-        if let Some(binding) =
-            self.single_binding(job).filter(|binding| !has_copies && keeps_rows_in_place(binding))
-        {
+        let can_relay = |binding: &Binding| {
+            !has_copies
+                && !change.changes_parent_key
+                && change.own_readers.iter().all(|&(own, other)| binding.shard(own) == binding.shard(other))
+                && keeps_rows_in_place(binding)
+        };
+        if let Some(binding) = self.single_binding(job).filter(can_relay) {
             return self
                 .relay_write(
                     job,

@@ -46,7 +46,8 @@ impl Executor {
         // Rows that need no lookup and go to one shard need no transaction around them.
         let reads_tables = job.plan.tables().nth(1).is_some()
             || table.config.is_in_transit
-            || table.is_spread() && table.key.is_none();
+            || table.is_spread() && table.key.is_none()
+            || !table.parent_keys.is_empty();
         if let (false, RowSource::Literals(_) | RowSource::Cells(_)) = (reads_tables, &insert.rows) {
             let split = self.split_listed(job, insert).await?;
             if split.parts.len() == 1 && !insert.may_move_rows && !self.links.is_in_statement() {
@@ -130,11 +131,16 @@ impl Executor {
         ids.has_many_rows |= split.has_many_rows;
         ids.first_generated = ids.first_generated.or(split.first_generated_id);
         ids.last_given = split.last_given_id.or(ids.last_given);
+        let table = job.plan.table(insert.target);
         if insert.may_move_rows {
-            let rows = split.parts.into_iter().zip(split.shards);
-            return Box::pin(self.upsert_and_move(job.plan.table(insert.target), rows, tally)).await;
+            Box::pin(self.upsert_and_move(table, split.parts.into_iter().zip(split.shards), tally)).await?;
+        } else {
+            self.write_parts(split.parts, tally).await?;
         }
-        self.write_parts(split.parts, tally).await
+        for keys in split.parent_keys {
+            Box::pin(self.adopt_orphans(job, table, keys, tally)).await?;
+        }
+        Ok(())
     }
 
     async fn tail_values(&mut self, job: Job<'_>, insert: &InsertPlan) -> Result<Vec<Vec<u8>>> {

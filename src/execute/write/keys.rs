@@ -81,31 +81,22 @@ impl Executor {
         Ok(())
     }
 
-    /// Looks for each parent row on every shard, and keeps it from moving until the transaction ends.
-    async fn find_parents(
+    /// Looks for a row with each value on every shard, and keeps it from moving until the transaction ends.
+    pub(super) async fn shards_holding(
         &mut self,
         table: &TableInfo,
-        values: &[Cow<'_, [u8]>],
-    ) -> Result<Vec<Destination>> {
-        let Placement::Child { parent, parent_key, .. } = &table.config.placement else {
-            return Err(SqlError::new(
-                ErrorKind::ER_BAD_FIELD_ERROR,
-                format!("Table '{}' lacks its sharding column", table.name),
-            ));
-        };
-        let parent = self.engine.catalog.table(&table.schema, &parent.name, &self.engine.backends).await?;
-        let mut distinct: Vec<&[u8]> = values.iter().map(|value| &value[..]).collect();
-        distinct.sort_unstable();
-        distinct.dedup();
-        let (mut found, column) = (vec![None; distinct.len()], quote_name(parent_key));
-        for (start, chunk) in (0..).step_by(VALUES_PER_QUERY).zip(distinct.chunks(VALUES_PER_QUERY)) {
+        column: &str,
+        values: &[&[u8]],
+    ) -> Result<Vec<Option<usize>>> {
+        let (mut found, column) = (vec![None; values.len()], quote_name(column));
+        for (start, chunk) in (0..).step_by(VALUES_PER_QUERY).zip(values.chunks(VALUES_PER_QUERY)) {
             let Self { engine, state, links } = self;
             let charset = state.variables.dialect.charset;
             let tests: Vec<Vec<u8>> = chunk
                 .iter()
                 .map(|value| [&charset.encode(&format!("MAX({column} = "))[..], value, b")"].concat())
                 .collect();
-            for (index, shard) in parent.shards.iter().enumerate() {
+            for (index, shard) in table.shards.iter().enumerate() {
                 let link = links
                     .open(shard.host, &state.setup(engine, shard.host, Flavour::default()), Use::Lock)
                     .await?;
@@ -129,6 +120,25 @@ impl Executor {
                 }
             }
         }
+        Ok(found)
+    }
+
+    async fn find_parents(
+        &mut self,
+        table: &TableInfo,
+        values: &[Cow<'_, [u8]>],
+    ) -> Result<Vec<Destination>> {
+        let Placement::Child { parent, parent_key, .. } = &table.config.placement else {
+            return Err(SqlError::new(
+                ErrorKind::ER_BAD_FIELD_ERROR,
+                format!("Table '{}' lacks its sharding column", table.name),
+            ));
+        };
+        let parent = self.engine.catalog.table(&table.schema, &parent.name, &self.engine.backends).await?;
+        let mut distinct: Vec<&[u8]> = values.iter().map(|value| &value[..]).collect();
+        distinct.sort_unstable();
+        distinct.dedup();
+        let found = self.shards_holding(&parent, parent_key, &distinct).await?;
         let of_value = |value: &Cow<'_, [u8]>| {
             let shard = distinct
                 .binary_search(&&value[..])

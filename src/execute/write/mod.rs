@@ -5,6 +5,7 @@ mod ids;
 mod insert;
 mod keys;
 mod load;
+mod orphans;
 mod parts;
 mod relocate;
 mod rewrite;

@@ -6,7 +6,7 @@ use futures_util::future::BoxFuture;
 use mysql_async::params;
 use mysql_async::prelude::Queryable;
 
-use super::super::{Collected, Executor, Flavour, Sink};
+use super::super::{Collected, Executor, Flavour};
 use super::parts::{Part, Role, Tally};
 use crate::catalog::TableInfo;
 use crate::sql::literal::quote_name;
@@ -37,7 +37,7 @@ impl Executor {
     }
 
     /// Returns whether there were any.
-    fn move_rows<'a>(
+    pub(super) fn move_rows<'a>(
         &'a mut self,
         table: &'a TableInfo,
         filter: &'a [u8],
@@ -64,11 +64,8 @@ impl Executor {
             let Self { engine, state, links } = self;
             let setup = state.setup(engine, source.host, Flavour { is_raw: true, is_relaxed: false });
             let link = links.open(source.host, &setup, Use::Lock).await?;
-            let (connection, mut found) = (links.connection(link), Collected::default());
-            connection.send_exact(&select).await?;
-            connection.reply().await?;
-            found.columns = connection.columns().clone();
-            connection.each_row(|row| found.row(row).map(drop)).await?;
+            links.connection(link).send_exact(&select).await?;
+            let (found, _) = Collected::read(links.connection(link)).await?;
             if found.rows.is_empty() {
                 return Ok(false);
             }
@@ -88,25 +85,15 @@ impl Executor {
             let delete = [&charset.encode(&format!("DELETE FROM {}", source.qualified))[..], filter].concat();
             let part = |node, sql| Part { node, sql, role: Role::Move, rows: 0 };
             self.write_parts(vec![part(source.node, delete), part(destination.node, insert)], tally).await?;
-            for (child, join_key, parent_key) in table.followers() {
-                let child = match self
-                    .engine
-                    .catalog
-                    .table(&table.schema, &child.name, &self.engine.backends)
-                    .await
-                {
-                    Err(error) if error.is(crate::wire::ErrorKind::ER_NO_SUCH_TABLE) => continue,
-                    other => other?,
-                };
-                let position = stored.iter().position(|&column| Some(column) == table.column(parent_key));
+            for child in self.followers(table).await? {
+                let position =
+                    stored.iter().position(|&column| Some(column) == table.column(&child.parent_key));
                 let position = position.ok_or_else(|| {
                     SqlError::unsupported("moving rows whose parentKey is a generated column")
                 })?;
                 let keys = rows.iter().map(|row| &row[position][..]).collect::<Vec<_>>().join(&b","[..]);
-                let filter =
-                    [&charset.encode(&format!(" WHERE {} IN (", quote_name(join_key)))[..], &keys, b")"]
-                        .concat();
-                self.move_rows(&child, &filter, [from, to], movable, tally).await?;
+                let filter = self.children_filter(&child, &keys);
+                self.move_rows(&child.table, &filter, [from, to], movable, tally).await?;
             }
             Ok(true)
         })

@@ -5,13 +5,14 @@ use std::collections::HashSet;
 
 use super::super::spool::Spool;
 use super::super::{Executor, Job, Mode, Sink};
+use super::orphans::ParentKeys;
 use super::parts::{Part, Role, Tally};
 use super::put_stamp;
 use super::split::SLOT_COLUMN;
 use crate::catalog::{ColumnInfo, ColumnKind, Sought, TableInfo};
 use crate::plan::{Hole, NewValue, Rewrite, Target, Template};
 use crate::sql::literal::{Literal, quote_name};
-use crate::wire::Result;
+use crate::wire::{ErrorKind, Result, SqlError};
 
 const ROWS_PER_STATEMENT: usize = 200;
 const STATEMENTS_PER_ROUND: usize = 200;
@@ -32,11 +33,20 @@ impl Executor {
         tally: &mut Tally<'_>,
         sink: &mut dyn Sink,
     ) -> Result<()> {
-        let find = self.logical_sql(&rewrite.find, job.source);
+        // FOR UPDATE would wait for the session's own READ lock on a table that is only joined.
+        let lock = if self.state.held_locks.is_some() { "LOCK IN SHARE MODE" } else { "FOR UPDATE" };
+        let find = self.logical_sql(&rewrite.find.clone().then(lock), job.source);
         if job.mode.explains {
             return self.run_sql(&find, Mode { is_internal: true, ..job.mode }, sink).await.map(drop);
         }
         self.check_as_written(job).await?;
+        // The shards get only writes by key, which they would let pass.
+        if !rewrite.is_restricted
+            && matches!(self.state.variables.get("sql_safe_updates"), Some("1" | "'ON'"))
+        {
+            let message = "You are using safe update mode and you tried to update a table without a WHERE that uses a KEY column";
+            return Err(SqlError::new(ErrorKind::ER_UPDATE_WITHOUT_KEY_IN_SAFE_MODE, message));
+        }
         let mut spool = Spool::new(self.engine.config.system.max_gather_bytes);
         self.run_sql(&find, Mode::LOSSLESS, &mut spool).await?;
         let mut rows = spool.into_reader()?;
@@ -55,8 +65,12 @@ impl Executor {
         if !rewrite.returning.is_empty() {
             self.describe_returned(job, rewrite, tally).await?;
         }
+        let mut parent_keys = assigned_parent_keys(job, rewrite);
         while rows.advance()? {
             let found = self.literals(&spellings, rows.row());
+            for (_, cell, keys) in &mut parent_keys {
+                keys.values.iter_mut().for_each(|values| values.extend(cell.map(|cell| found[cell].clone())));
+            }
             let mut due = Vec::new();
             for (index, target) in rewrite.targets.iter().enumerate() {
                 let condition = self.identity_condition(job, target, &found, !target.is_unique);
@@ -130,7 +144,11 @@ impl Executor {
                 self.write_batches(job, rewrite, &mut batches, tally).await?;
             }
         }
-        self.write_batches(job, rewrite, &mut batches, tally).await
+        self.write_batches(job, rewrite, &mut batches, tally).await?;
+        for (table, _, keys) in parent_keys {
+            self.adopt_orphans(job, table, keys, tally).await?;
+        }
+        Ok(())
     }
 
     /// Even with no row to delete, RETURNING has its columns.
@@ -238,6 +256,22 @@ impl Executor {
         }
         self.write_parts(parts, tally).await
     }
+}
+
+/// The assigned columns that children refer to, each with the cell that has its new values, which are yet to be noted.
+fn assigned_parent_keys<'j>(
+    job: Job<'j>,
+    rewrite: &Rewrite,
+) -> Vec<(&'j TableInfo, Option<usize>, ParentKeys)> {
+    let mut assigned = Vec::new();
+    for target in &rewrite.targets {
+        let table = &**job.plan.table(target.source);
+        for (column, value) in target.assignments.iter().filter(|(column, _)| table.is_parent_key(*column)) {
+            let cell = if let NewValue::Found(cell) = value { Some(*cell) } else { None };
+            assigned.push((table, cell, ParentKeys { column: *column, values: cell.map(|_| Vec::new()) }));
+        }
+    }
+    assigned
 }
 
 /// The value that the statement gives the row's placing column, if it gives it one.

@@ -6,11 +6,12 @@ use super::super::{Executor, Job};
 use super::STAMP;
 use super::ids::{Given, generated_column, unexplainable_ids};
 use super::keys::Destination;
+use super::orphans::ParentKeys;
 use super::parts::{Part, Role};
 use crate::catalog::TableInfo;
 use crate::plan::{Hole, InsertPlan, STAMP_COLUMN};
-use crate::sql::Rows;
-use crate::sql::literal::quote_name;
+use crate::sql::literal::{Literal, quote_name};
+use crate::sql::{Dialect, Rows};
 use crate::wire::{ErrorKind, Result, SqlError};
 
 /// The column in which tables under PartitionByCRC32PreSlot keep each row's slot.
@@ -24,6 +25,7 @@ pub struct Split {
     pub first_generated_id: Option<u64>,
     pub last_given_id: Option<u64>,
     pub has_many_rows: bool,
+    pub parent_keys: Vec<ParentKeys>,
 }
 
 /// One column's value in every row. Each starts as a slice of its row, or empty if the rows lack the column.
@@ -84,7 +86,12 @@ impl Executor {
             originals: Vec::new(),
             values: Vec::new(),
         };
-        let mut filled: Vec<Filled<'_>> = watched_columns(table).into_iter().map(blank).collect();
+        let mut watched = watched_columns(table);
+        for &column in table.parent_keys.iter().filter(|&&column| !table.columns[column].is_generated) {
+            let is_known = listed.contains(&column) || table.columns[column].has_random_default();
+            watched.extend((is_known && !watched.contains(&column)).then_some(column));
+        }
+        let mut filled: Vec<Filled<'_>> = watched.into_iter().map(blank).collect();
         filled.sort_by_key(|each| each.position.unwrap_or(usize::MAX));
         let (mut reader, mut rows) = (Rows::of(text, dialect), Vec::new());
         while let Some(row) = reader.next_with(|position, cell| {
@@ -109,8 +116,10 @@ impl Executor {
             first_generated_id: None,
             last_given_id: None,
             has_many_rows: rows.len() > 1,
+            parent_keys: Vec::new(),
         };
         let destinations = self.fill(job, table, &mut filled, &mut split).await?;
+        split.parent_keys = parent_keys(table, insert, &filled, dialect);
         let added = filled.iter().filter(|each| each.position.is_none()).map(|each| each.column);
         let names: Vec<String> = listed
             .iter()
@@ -229,6 +238,27 @@ impl Executor {
         }
         Ok(destinations)
     }
+}
+
+fn parent_keys(
+    table: &TableInfo,
+    insert: &InsertPlan,
+    filled: &[Filled<'_>],
+    dialect: &Dialect,
+) -> Vec<ParentKeys> {
+    let keys = |&column: &usize| {
+        let info = &table.columns[column];
+        let known = |value: &Cow<'_, [u8]>| {
+            Literal::read(value, dialect).filter(|it| *it != Literal::Default).map(|_| value.to_vec())
+        };
+        let values = match filled.iter().find(|each| each.column == column) {
+            _ if insert.recomputed.contains(&column) => None,
+            Some(each) => each.values.iter().map(known).collect(),
+            None => (info.default.is_none() && !info.is_generated).then(Vec::new),
+        };
+        ParentKeys { column, values }
+    };
+    table.parent_keys.iter().map(keys).collect()
 }
 
 /// Appends a row, after its `(`, with the values that the proxy changed or added.

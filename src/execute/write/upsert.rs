@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::HashSet;
 
-use super::super::{Collected, Executor, Flavour, Sink};
+use super::super::{Collected, Executor, Flavour};
 use super::parts::{Part, Tally};
 use crate::catalog::TableInfo;
 use crate::plan::NEW_KEY_VARIABLE;
@@ -44,11 +44,9 @@ impl Executor {
         let (Self { engine, state, links }, host) = (&mut *self, table.shards[shard].host);
         let setup = state.setup(engine, host, Flavour { is_raw: true, is_relaxed: false });
         let link = links.open(host, &setup, Use::Write).await?;
-        let (connection, mut key) = (links.connection(link), Collected::default());
+        let connection = links.connection(link);
         connection.send(format!("SELECT {NEW_KEY_VARIABLE}"));
-        connection.reply().await?;
-        key.columns = connection.columns().clone();
-        connection.each_row(|row| key.row(row).map(drop)).await?;
+        let (key, _) = Collected::read(connection).await?;
         connection.execute(&format!("SET {NEW_KEY_VARIABLE} = NULL")).await?;
         let row = key.rows.first().ok_or_else(SqlError::malformed)?;
         Ok(self.literals(&self.spellings(&key.columns)?, row).remove(0))

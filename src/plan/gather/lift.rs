@@ -7,13 +7,13 @@
 //! ```
 //! Each partial group brings the columns of one of its rows, so the finish finds the same groups again.
 
-use super::{Planner, Stage, StageColumn};
+use super::columns::Lifted;
+use super::{Planner, Stage};
 use crate::catalog::ColumnKind;
-use crate::plan::bound::{Block, ColumnId, Origin, Output, Reference};
+use crate::plan::bound::{Block, Origin, Output, Reference};
 use crate::plan::locality::{Locality, Rows};
-use crate::plan::{Hole, Template, read};
+use crate::plan::{Template, read};
 use crate::sql::Span;
-use crate::sql::literal::quote_name;
 use crate::sql::tree::{Body, Expr, ExprKind, Query, Select};
 
 /// How the shards group their rows, and which aggregates they start.
@@ -22,26 +22,9 @@ struct Partial<'t> {
     aggregates: Vec<&'t Expr>,
 }
 
-/// The stage being built.
-struct Lifted {
-    index: usize,
-    alias: String,
-    columns: Vec<StageColumn>,
-    /// Expressions of the block that stage columns stand for.
-    replaced: Vec<Span>,
-}
-
-impl Lifted {
-    /// Adds a computed column, and returns its name in the final statement.
-    fn add(&mut self, value: Template) -> String {
-        let name = format!("_mycat_rs_{}", self.columns.len());
-        self.columns.push(StageColumn::computed(name.clone(), value));
-        format!("{}.{name}", self.alias)
-    }
-}
-
-pub(super) fn is_full_text_match(expr: &Expr) -> bool {
-    expr.call().is_some_and(|call| call.name == "match")
+/// A stage has neither its table's full-text index nor its defaults.
+pub(super) fn needs_its_table(expr: &Expr) -> bool {
+    expr.call().is_some_and(|call| ["match", "default"].contains(&call.name.as_str()))
 }
 
 /// The expressions of a query's outputs for which `test` holds, but none inside another.
@@ -63,20 +46,14 @@ impl<'t> Planner<'_, 't> {
         let select = query.select().filter(|select| select.from.is_some() && !select.is_table_statement)?;
         let rows = Locality(bound).rows(block, select.rows_span)?;
         let unit = Locality(bound).unit(&rows, select.rows_span)?;
-        let outputs = bound.outputs(query).filter(|_| self.can_lift(block, query, select))?;
-        let (partial, matches) = (self.partial(query, select), outermost(query, is_full_text_match));
+        bound.outputs(query).filter(|_| self.can_lift(block, query, select))?;
+        let (partial, matches) = (self.partial(query, select), outermost(query, needs_its_table));
         let is_one_table = matches!(block.sources[..], [only] if bound.at(only).table().is_some());
         let has_subquery = block.subqueries.iter().any(|each| select.rows_span.holds(each.span.start));
         if is_one_table && partial.is_none() && matches.is_empty() && !has_subquery {
             return None;
         }
-        let index = self.stages.len();
-        let mut lifted = Lifted {
-            index,
-            alias: format!("_mycat_rs_block{index}"),
-            columns: Vec::new(),
-            replaced: Vec::new(),
-        };
+        let mut lifted = Lifted::new(self.stages.len());
         for aggregate in partial.iter().flat_map(|partial| &partial.aggregates) {
             self.split_aggregate(aggregate, &mut lifted);
         }
@@ -87,10 +64,9 @@ impl<'t> Planner<'_, 't> {
                 lifted.replaced.push(found.span);
             }
         }
-        self.lift_columns(block, select, &outputs, &mut lifted);
-        if lifted.columns.is_empty() {
-            lifted.add("1".into());
-        }
+        self.pushed[select.rows_span.range()].fill(true);
+        self.lift_columns(block, &block.sources, &mut lifted);
+        self.expand_stars(block, &[lifted.index]);
         let top_rows = self.top_rows(block, |column| block.sources.contains(&column.source));
         let tables = bound.tables_in(select.rows_span);
         let conditions: Vec<&Expr> = block.conditions.iter().map(|condition| condition.expr).collect();
@@ -104,9 +80,12 @@ impl<'t> Planner<'_, 't> {
             ),
             None => (select.rows_span, "TRUE".into()),
         };
+        let (index, place) = (lifted.index, lifted.place());
         let stage = Stage {
             unit,
             columns: lifted.columns,
+            table_rows: tables.iter().map(|&table| self.table_rows(table)).min()?,
+            is_brief: partial.is_none() && matches!(tables[..], [only] if self.is_brief(only)),
             is_filtered: select.filter.is_some() || !implied.is_empty() || top_rows.is_some(),
             rows: (self.physical.splice(from).then("WHERE"))
                 .then(Template::joined([filter].into_iter().chain(implied), "AND")),
@@ -120,9 +99,7 @@ impl<'t> Planner<'_, 't> {
             copies: 1,
             span: select.rows_span,
         };
-        let from = Template::of("FROM").then(Hole::Stage { stage: index, copy: 0 }).then(lifted.alias);
-        self.finish.replace(select.rows_span, from);
-        self.pushed[select.rows_span.range()].fill(true);
+        self.finish.replace(select.rows_span, Template::of("FROM").then(place));
         self.table_stages.extend(block.sources.iter().map(|&source| (source, index)));
         self.stages.push(stage);
         Some(())
@@ -276,70 +253,5 @@ impl<'t> Planner<'_, 't> {
         };
         self.finish.replace(aggregate.span, finish);
         lifted.replaced.push(aggregate.span);
-    }
-
-    /// Stages the columns that the block's outputs still use, and points those at the stage.
-    fn lift_columns(
-        &mut self,
-        block: &Block<'t>,
-        select: &'t Select,
-        outputs: &[(Option<usize>, Output<'t>)],
-        lifted: &mut Lifted,
-    ) {
-        let bound = self.bound;
-        for (expr, reference) in bound.references_in(block.span) {
-            let is_pushed = select.rows_span.holds(expr.span.start)
-                || lifted.replaced.iter().any(|span| span.holds(expr.span.start));
-            let Reference::Column(column) = reference else { continue };
-            if is_pushed || !block.sources.contains(&column.source) {
-                continue;
-            }
-            let (name, keeps_name) = self.lift_column(block, column, lifted);
-            if keeps_name && expr.span.end == expr.span.start + 1 {
-                continue;
-            }
-            let item =
-                select.items.iter().find(|item| item.alias.is_none() && item.expr.bare().span == expr.span);
-            match item.filter(|_| !keeps_name) {
-                Some(item) => self
-                    .finish
-                    .replace(item.span, Template::of(name).then("AS").then(Span::token(expr.span.end - 1))),
-                None => self.finish.replace(expr.span, name),
-            }
-        }
-        for item in select.items.iter().filter(|item| matches!(item.expr.kind, ExprKind::Star(_))) {
-            let is_in_star = |column: &ColumnId| bound.stars[&item.span.start].contains(&column.source);
-            let mut columns: Vec<ColumnId> = Vec::new();
-            for column in outputs
-                .iter()
-                .filter(|(item, _)| item.is_none())
-                .filter_map(|(_, output)| bound.output_column(*output))
-            {
-                columns.extend(Some(column).filter(|column| is_in_star(column) && !columns.contains(column)));
-            }
-            columns.sort_unstable();
-            let named = |column| {
-                format!(
-                    "{} AS {}",
-                    self.lift_column(block, column, lifted).0,
-                    quote_name(bound.column_name(column))
-                )
-            };
-            let expanded = columns.into_iter().map(named).collect::<Vec<_>>().join(", ");
-            self.finish.replace(item.span, expanded);
-        }
-    }
-
-    /// The column's name in the final statement, and whether it is still its own name.
-    /// Where it is, the server resolves unqualified names against aliases just as before.
-    fn lift_column(&mut self, block: &Block<'t>, column: ColumnId, lifted: &mut Lifted) -> (String, bool) {
-        let own = self.bound.column_name(column);
-        let keeps_name = self.bound.columns_named(&block.sources, own).len() == 1;
-        let (_, position) = *self.staged.entry(column).or_insert((lifted.index, lifted.columns.len()));
-        if position == lifted.columns.len() {
-            let name = if keeps_name { own.to_owned() } else { format!("_mycat_rs_{position}") };
-            lifted.columns.push(self.stage_column(column, name));
-        }
-        (format!("{}.{}", lifted.alias, quote_name(&lifted.columns[position].name)), keeps_name)
     }
 }

@@ -1,8 +1,11 @@
 //! The general plan for a query: copy the rows it needs into temporary tables on one backend,
 //! and let that server run the rest of the statement.
 
+mod columns;
+mod estimate;
 mod implied;
 mod indexes;
+mod joined;
 mod lift;
 mod narrow;
 mod table;
@@ -26,6 +29,8 @@ pub struct Gather {
     pub finish: Template,
     /// Whether the stages may be MEMORY tables.
     pub allows_memory: bool,
+    /// Whether the shards have too little to do to gain from working side by side.
+    pub is_brief: bool,
 }
 
 /// One temporary table, and the query that each shard fills it with.
@@ -45,6 +50,10 @@ pub struct Stage {
     /// The part of the statement that it stands in for.
     span: Span,
     estimated_rows: u64,
+    /// How many it would have without any condition.
+    table_rows: u64,
+    /// Whether the shards look its rows up in an index, or have few.
+    is_brief: bool,
 }
 
 #[derive(Debug)]
@@ -78,6 +87,8 @@ pub struct Narrowing {
     /// A query on temporary tables for the values to compare with.
     pub values: Template,
     pub needs: Vec<usize>,
+    /// The stage and its column, if the values are just those of that column.
+    pub copied: Option<(usize, usize)>,
     /// For when the values are too many to send: a query for them that each shard can answer by itself.
     pub local_values: Option<Template>,
 }
@@ -116,6 +127,11 @@ impl Gather {
                 planner.lift(block);
             }
         }
+        for block in &bound.blocks {
+            if !planner.is_lifted(block) {
+                planner.stage_joins(block);
+            }
+        }
         planner.stage_tables();
         planner.index_join_columns();
         planner.avoid_semijoins_in_outer_joins();
@@ -132,7 +148,8 @@ impl Gather {
         for (index, stage) in stages.iter_mut().enumerate() {
             stage.copies = copies.iter().filter_map(|counts| counts.get(&index).copied()).max().unwrap_or(1);
         }
-        Self { stages, order, finish, allows_memory: allows_memory(bound) }
+        let is_brief = stages.iter().all(|stage| stage.is_brief);
+        Self { stages, order, finish, allows_memory: allows_memory(bound), is_brief }
     }
 }
 

@@ -85,7 +85,9 @@ impl<'p, 't> Planner<'p, 't> {
         let values =
             Template::of(format!("SELECT DISTINCT {name} FROM")).then(Hole::Stage { stage, copy: 0 });
         let local_values = self.local_values(column, other, stage);
-        self.add_narrowing(column, "IN", values, vec![stage]).map(|added| added.local_values = local_values)
+        let added = self.add_narrowing(column, "IN", values, vec![stage])?;
+        (added.local_values, added.copied) = (local_values, Some((stage, position)));
+        Some(())
     }
 
     /// A shard's own query for `other`, if every row that can match `column` is on that row's shard.
@@ -137,6 +139,7 @@ impl<'p, 't> Planner<'p, 't> {
             operator,
             values,
             needs,
+            copied: None,
             local_values: None,
         };
         self.stages[stage].narrowings.push(narrowing);
@@ -160,6 +163,11 @@ impl<'p, 't> Planner<'p, 't> {
         {
             self.stages[next].estimated_rows = rows;
             self.stages[next].narrowings.retain(|each| each.needs.iter().all(|need| order.contains(need)));
+            let is_looked_up = |each: &Narrowing| {
+                each.copied.is_some_and(|(other, _)| self.stages[other].is_brief)
+                    && self.bound.at(each.source).table().is_some_and(|table| table.is_indexed(each.column))
+            };
+            self.stages[next].is_brief |= self.stages[next].narrowings.iter().any(is_looked_up);
             order.push(next);
         }
         order
@@ -176,9 +184,7 @@ impl<'p, 't> Planner<'p, 't> {
             else {
                 return 1;
             };
-            let table_rows =
-                self.bound.tables_in(other.span).into_iter().map(|table| self.table_rows(table)).min();
-            let kept = rows.min(rows.saturating_mul(other.estimated_rows.max(1)) / table_rows.unwrap_or(1));
+            let kept = rows.min(rows.saturating_mul(other.estimated_rows.max(1)) / other.table_rows);
             let is_unique =
                 self.bound.at(each.source).table().is_some_and(|table| table.is_unique(each.column));
             if is_unique { kept.min(other.estimated_rows) } else { kept }

@@ -3,23 +3,22 @@
 
 use std::collections::HashSet;
 
-use super::lift::is_full_text_match;
+use super::lift::needs_its_table;
 use super::{Planner, Stage, StageColumn};
 use crate::catalog::ColumnKind;
 use crate::plan::bound::{Block, ColumnId, Condition, Reference, same_name};
 use crate::plan::{Hole, Piece, Route, SourceId, Template, Unit, read};
 use crate::sql::Span;
 use crate::sql::literal::quote_name;
-use crate::sql::tree::{Expr, ExprKind, From, JoinKind, Limit};
-
-/// A guess for tables whose statistics are missing.
-const ASSUMED_ROWS: u64 = 1000;
+use crate::sql::tree::{Expr, ExprKind, From, JoinKind, Limit, Query};
 
 impl<'t> Planner<'_, 't> {
     pub(super) fn stage_tables(&mut self) {
         let bound = self.bound;
         let mut tables = bound.tables_in(bound.source.all());
-        tables.retain(|&source| !self.is_pushed(bound.at(source).tree.span.start));
+        tables.retain(|source| {
+            !self.is_pushed(bound.at(*source).tree.span.start) && !self.table_stages.contains_key(source)
+        });
         let filters: Vec<Vec<&Expr>> = tables.iter().map(|&source| self.push_conditions(source)).collect();
         for (source, filters) in tables.into_iter().zip(filters) {
             self.stage_table(source, &filters);
@@ -31,12 +30,11 @@ impl<'t> Planner<'_, 't> {
         let block = &self.bound.blocks[self.bound.at(source).block];
         let mut pushed = Vec::new();
         for Condition { expr, prunes, filters, .. } in &block.conditions {
-            if !self.is_about(source, expr) {
+            if !self.is_about(&[source], expr) {
                 continue;
             }
             if filters.contains(&source) {
-                self.finish.replace(expr.span, "TRUE");
-                self.pushed[expr.span.range()].fill(true);
+                self.leave_to_shards(expr);
             } else if !prunes.contains(&source) || !self.rejects_nulls(expr) {
                 continue;
             }
@@ -45,10 +43,14 @@ impl<'t> Planner<'_, 't> {
         pushed
     }
 
-    /// Whether the expression depends on a row of `source`, and on nothing else that varies.
-    fn is_about(&self, source: SourceId, expr: &Expr) -> bool {
-        let is_own =
-            |(_, reference)| matches!(reference, Reference::Column(column) if column.source == source);
+    pub(super) fn leave_to_shards(&mut self, condition: &Expr) {
+        self.finish.replace(condition.span, "TRUE");
+        self.pushed[condition.span.range()].fill(true);
+    }
+
+    /// Whether the expression depends on a row of `sources`, and on nothing else that varies.
+    pub(super) fn is_about(&self, sources: &[SourceId], expr: &Expr) -> bool {
+        let is_own = |(_, reference)| matches!(reference, Reference::Column(column) if sources.contains(&column.source));
         self.bound.references_in(expr.span).next().is_some()
             && self.bound.references_in(expr.span).all(is_own)
             && !expr.has(&|part| part.query.is_some() || part.is_aggregate())
@@ -68,9 +70,8 @@ impl<'t> Planner<'_, 't> {
         let source = bound.at(id);
         let (table, block) = (source.table().expect("it is a base table"), &bound.blocks[source.block]);
         let mut columns = Vec::new();
-        // Only the shards have the full-text index.
         let is_its_match = |each: &&Expr| {
-            is_full_text_match(each) && !self.is_pushed(each.span.start) && self.is_about(id, each)
+            needs_its_table(each) && !self.is_pushed(each.span.start) && self.is_about(&[id], each)
         };
         let matches: Vec<&Expr> = bound.operations.iter().copied().filter(is_its_match).collect();
         matches.iter().for_each(|found| self.pushed[found.span.range()].fill(true));
@@ -90,7 +91,11 @@ impl<'t> Planner<'_, 't> {
         let alias = quote_name(&source.alias);
         for found in matches {
             let name = format!("_mycat_rs_{}", columns.len());
-            self.finish.replace(found.span, format!("COALESCE({alias}.{name}, 0)"));
+            let is_score = found.call().is_some_and(|call| call.name == "match");
+            self.finish.replace(
+                found.span,
+                if is_score { format!("COALESCE({alias}.{name}, 0)") } else { format!("{alias}.{name}") },
+            );
             let score = StageColumn::computed(name, self.physical.splice(found.span));
             columns.push(StageColumn { is_invisible: is_starred, ..score });
         }
@@ -101,7 +106,7 @@ impl<'t> Planner<'_, 't> {
         let is_filtered = !filters.is_empty() || !implied.is_empty();
         let conditions =
             if is_filtered { Template::joined(conditions.chain(implied), "AND") } else { "TRUE".into() };
-        let first_rows = self.first_rows(id, block);
+        let first_rows = self.first_rows(&[id], block);
         let stage = Stage {
             unit: Unit {
                 anchors: table.is_spread().then_some(id).into_iter().collect(),
@@ -115,6 +120,8 @@ impl<'t> Planner<'_, 't> {
             is_filtered: is_filtered || first_rows.is_some(),
             estimated_rows: if first_rows.is_some() { 10 } else { estimated_rows },
             tail: first_rows.or(distinct_rows).unwrap_or_default().then(lock),
+            table_rows: self.table_rows(id),
+            is_brief: self.is_brief(id),
             narrowings: Vec::new(),
             copies: 1,
             span: source.tree.span,
@@ -124,19 +131,32 @@ impl<'t> Planner<'_, 't> {
         for (span, _) in bound.qualifiers.iter().filter(|(_, qualified)| *qualified == id) {
             self.finish.replace(*span, alias.clone());
         }
+        for (expr, _) in bound.references_in(block.span) {
+            if let Some(column) =
+                bound.column(expr).filter(|it| it.source == id && !self.is_by_name(expr, *it))
+            {
+                self.rename(block, expr, format!("{alias}.{}", quote_name(bound.column_name(column))));
+            }
+        }
         self.table_stages.insert(id, self.stages.len());
         self.stages.push(stage);
     }
 
     fn is_starred(&self, source: SourceId, block: &Block<'t>) -> bool {
-        let bound = self.bound;
-        let is_in_exists = |star: usize| {
-            let is_its_query =
-                |each: &&Expr| each.query.as_ref().is_some_and(|query| query.span == block.span);
-            block.span.holds(star)
-                && bound.operations.iter().any(|each| each.kind == ExprKind::Exists && is_its_query(each))
+        !self.is_tested_by_exists(block) && self.bound.stars.values().any(|sources| sources.contains(&source))
+    }
+
+    /// Whether all that matters of the block is that it has a row.
+    pub(super) fn is_tested_by_exists(&self, block: &Block<'t>) -> bool {
+        let is_its_query = |each: &Expr| each.query.as_ref().is_some_and(|query| query.span == block.span);
+        let needs_no_column = |query: &Query| {
+            query.tail.order.is_empty()
+                && query
+                    .select()
+                    .is_some_and(|it| !it.is_distinct && it.group.is_empty() && it.having.is_none())
         };
-        bound.stars.iter().any(|(&star, sources)| sources.contains(&source) && !is_in_exists(star))
+        block.query.is_some_and(needs_no_column)
+            && self.bound.operations.iter().any(|each| each.kind == ExprKind::Exists && is_its_query(each))
     }
 
     fn needed_columns(&self, source: SourceId, block: &Block<'t>) -> Vec<ColumnId> {
@@ -183,18 +203,23 @@ impl<'t> Planner<'_, 't> {
             .then(|| Template::of("GROUP BY").then(keys).then("ORDER BY NULL"))
     }
 
-    /// `ORDER BY ... LIMIT`, if the block's first rows can only come from the source's first rows.
-    fn first_rows(&self, source: SourceId, block: &Block<'t>) -> Option<Template> {
-        let mut from = block.from?;
-        while let From::Join(join) = from {
-            from = (join.kind == JoinKind::Left).then_some(&join.left)?;
+    /// `ORDER BY ... LIMIT`, if the block's first rows can only come from the first rows of these sources.
+    pub(super) fn first_rows(&self, sources: &[SourceId], block: &Block<'t>) -> Option<Template> {
+        let (mut from, mut padded) = (block.from?, Vec::new());
+        while let From::Join(join) = from
+            && join.kind == JoinKind::Left
+        {
+            padded.extend(self.bound.sources_of(&join.right));
+            from = &join.left;
         }
-        let is_filtered_early = block
-            .conditions
-            .iter()
-            .all(|each| each.on.is_some() || self.pushed[each.expr.span.range()].iter().all(|is| *is));
-        (block.sources[0] == source && is_filtered_early).then_some(())?;
-        self.top_rows(block, |column| column.source == source)
+        let leading = self.bound.sources_of(from);
+        let keeps_rows = |each: &Condition<'_>| {
+            each.on.is_some() && each.prunes.iter().all(|source| padded.contains(source))
+                || self.pushed[each.expr.span.range()].iter().all(|is| *is)
+        };
+        (leading.iter().all(|source| sources.contains(source)) && block.conditions.iter().all(keeps_rows))
+            .then_some(())?;
+        self.top_rows(block, |column| sources.contains(&column.source))
     }
 
     /// The block's ORDER BY and LIMIT for one shard, if each of its joined rows is a result row.
@@ -237,36 +262,5 @@ impl<'t> Planner<'_, 't> {
             Template::of("ORDER BY").then(Template::joined(keys, ","))
         };
         Some(order.then("LIMIT").then(Piece::RowsNeeded { offset, count }))
-    }
-
-    pub(super) fn table_rows(&self, source: SourceId) -> u64 {
-        self.bound
-            .at(source)
-            .table()
-            .map(|table| table.estimated_rows())
-            .filter(|&rows| rows > 0)
-            .unwrap_or(ASSUMED_ROWS)
-    }
-
-    pub(super) fn estimate(&self, source: SourceId, filters: &[&Expr]) -> u64 {
-        let table = self.bound.at(source).table().expect("it is a base table");
-        let rows = self.table_rows(source);
-        let on_index = |filter: &Expr| {
-            let leads = table.indexes.iter().map(|index| ColumnId { source, index: index.columns[0] });
-            leads
-                .map(|lead| Route::of_condition(self.bound, filter, lead, false))
-                .find(|route| !route.is_anywhere())
-        };
-        let left_by = |filter: &&Expr| match on_index(filter) {
-            Some(Route::Equal(_) | Route::Among(_) | Route::Any(_)) => rows.min(100),
-            Some(Route::All(_)) => rows / 100,
-            Some(_) => rows / 10,
-            None => rows / 5,
-        };
-        if read::names_one_row(self.bound, source) {
-            1
-        } else {
-            filters.iter().map(left_by).min().unwrap_or(rows)
-        }
     }
 }

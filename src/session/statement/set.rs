@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::Interpreter;
-use crate::backend::{Reply, isolation_name, isolation_named};
-use crate::execute::{Discard, Executor, Flavour, Mode, Sink, fetch_warnings};
+use crate::backend::{isolation_name, isolation_named};
+use crate::execute::{Collected, Discard, Executor, Flavour, Mode, Sink, fetch_warnings};
 use crate::sql::literal::{Literal, portable_string};
 use crate::sql::{Cursor, Kind};
 use crate::transaction::Use;
@@ -279,7 +279,7 @@ impl Interpreter {
         let host = self.executor.home_host();
         let Executor { engine, state, links } = &mut self.executor;
         let link = links.open(host, &state.setup(engine, host, Flavour::default()), Use::Aside).await?;
-        let (connection, mut printed) = (links.connection(link), crate::execute::Collected::default());
+        let connection = links.connection(link);
         let touched =
             read_back.iter().map(|&name| name.to_owned()).chain(changes.iter().map(|(name, _)| name.clone()));
         // A failed SET changes nothing, and a name that the server does not know must not be replayed.
@@ -299,10 +299,7 @@ impl Interpreter {
             .map(|name| format!("@@session.{name}, CAST(@@session.{name} AS BINARY)"))
             .collect();
         connection.send(format!("SELECT {}", [&cells[..], &["1".to_owned()]].concat().join(", ")));
-        if let Reply::Rows = connection.reply().await? {
-            printed.columns = connection.columns().clone();
-            connection.each_row(|row| printed.row(row).map(drop)).await?;
-        }
+        let (printed, _) = Collected::read(connection).await?;
         let cells: Vec<_> = printed.first_row().collect();
         for (name, pair) in read_back.iter().zip(cells.chunks_exact(2)) {
             let value = match (pair[0].0.class(), pair[1].1.map(String::from_utf8_lossy)) {

@@ -191,9 +191,6 @@ impl Parser<'_> {
         let (start, mut tail) = (self.at, Tail { into, ..Tail::default() });
         if self.eat("order by") {
             tail.order = self.order_items()?;
-            if self.sees("with rollup") {
-                return Err(SqlError::unsupported("ORDER BY ... WITH ROLLUP"));
-            }
         }
         tail.order_span = self.since(start);
         tail.limit = self.limit()?;

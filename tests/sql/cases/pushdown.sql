@@ -78,3 +78,39 @@ SELECT DISTINCT o.total FROM customers c LEFT JOIN orders o ON o.customer_id = c
 
 -- ALL over an empty outer join
 SELECT COUNT(*) FROM customers WHERE id <= ALL (SELECT 1.00 FROM visits v RIGHT JOIN orders o ON o.id = v.id WHERE o.total > 1e9);
+
+-- The shards join the tables that are placed alike, although another is not
+SELECT * FROM orders o JOIN order_items i ON i.order_id = o.id JOIN customers c ON c.id = o.customer_id WHERE qty > 2;
+SELECT c.*, i.id, status FROM customers c, order_items i, orders o WHERE o.id = order_id AND c.id = customer_id AND total > price * 9;
+SELECT name, COUNT(i.id) FROM customers c JOIN orders o ON o.customer_id = c.id
+  LEFT JOIN order_items i ON i.order_id = o.id AND i.qty > 2 GROUP BY c.id, name;
+SELECT o.id, name FROM orders o LEFT JOIN order_items i ON i.order_id = o.id LEFT JOIN customers c ON c.id = i.qty WHERE i.id IS NULL;
+SELECT o.id, c.id FROM orders o, order_items i JOIN customers c ON c.id = i.qty WHERE o.id = i.order_id AND o.id < 50;
+SELECT o.id, c.id, v.id FROM orders o JOIN visits v ON v.id = o.id, order_items i JOIN customers c ON c.id = i.qty WHERE o.id = i.order_id;
+
+-- The first rows of such a join
+-- ordered
+SELECT i.id, c.name FROM orders o JOIN order_items i ON i.order_id = o.id LEFT JOIN customers c ON c.id = o.customer_id
+  ORDER BY o.total DESC, i.id LIMIT 2, 5;
+
+-- _rowid is the integer key
+SELECT c._rowid, o._rowid + 1, o._ROWID AS n FROM customers c JOIN orders o ON o.customer_id = c._rowid WHERE o._rowid < 90;
+SELECT o._rowid, i._rowid FROM orders o JOIN order_items i ON i.order_id = o._rowid JOIN customers c ON c._rowid = o.customer_id;
+SELECT _rowid, RANK() OVER (ORDER BY _rowid DESC) FROM customers WHERE _rowid IN (1, 2, 3) ORDER BY _rowid;
+SELECT * FROM (SELECT _rowid, COUNT(*) FROM customers GROUP BY _rowid HAVING _rowid < 9) t JOIN orders o ON o.customer_id = t._rowid;
+-- error
+SELECT _rowid FROM customers c JOIN orders o ON o.customer_id = c.id;
+-- error
+SELECT d._rowid FROM devices d JOIN orders o ON o.customer_id = d.customer_id;
+
+-- A star under EXISTS that HAVING or DISTINCT reads
+SELECT id FROM settings s JOIN regions ON id = num WHERE EXISTS (SELECT DISTINCT * FROM visits v WHERE v.id > s.num LIMIT 5, 1);
+SELECT id FROM regions WHERE EXISTS (SELECT * FROM orders JOIN order_items ON order_id = orders.id HAVING qty > 1);
+
+-- A column's default, in a join across shards and in one on them
+SELECT DEFAULT(a.owner), DEFAULT(c.state), a.id FROM accounts a JOIN carts c ON c.account_id = a.id;
+SELECT DEFAULT(state), RANK() OVER (ORDER BY line_no) FROM carts JOIN cart_lines ON cart_id = id;
+
+-- A rollup belongs to GROUP BY
+-- error
+SELECT status, COUNT(*) FROM orders GROUP BY status ORDER BY status WITH ROLLUP;

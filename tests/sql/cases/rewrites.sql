@@ -70,3 +70,56 @@ SELECT * FROM audit;
 -- writes
 UPDATE accounts SET data = 'tok-a', team = (SELECT COUNT(*) FROM tokens WHERE uuid = data);
 SELECT * FROM accounts;
+
+-- Assignments see the ones before them, although a subquery reads the table through a copy
+-- writes
+UPDATE accounts SET team = team + 10, memo = team WHERE id >= (SELECT least FROM (SELECT MIN(id) AS least FROM accounts) t);
+SELECT * FROM accounts;
+
+-- Whether they do through a derived table that can be merged depends on the flavour
+-- writes
+UPDATE accounts SET team = team + 10, memo = team WHERE id >= (SELECT MIN(id) FROM (SELECT id FROM accounts) t);
+UPDATE accounts SET balance = 1, memo = balance WHERE id = 2 AND id < (SELECT id FROM (SELECT id FROM accounts WHERE id = 3) t);
+SELECT * FROM accounts;
+
+-- And in a join across shards
+-- writes
+UPDATE carts c LEFT JOIN accounts a ON a.id = c.account_id SET c.total = a.team, c.account_id = c.total;
+UPDATE carts c STRAIGHT_JOIN accounts a ON a.id = c.account_id SET a.team = 77, a.memo = a.team;
+SELECT * FROM carts;
+SELECT * FROM accounts;
+
+-- _rowid in a write
+-- writes
+UPDATE accounts SET team = _rowid, _rowid = _rowid + 101 WHERE _rowid IN (SELECT account_id FROM carts) ORDER BY _rowid LIMIT 3;
+SELECT * FROM accounts WHERE _rowid IN (102, 103, 105, 7);
+
+-- sql_safe_updates holds for a write whose rows are found first
+-- writes
+SET sql_safe_updates = 1;
+-- error
+UPDATE accounts SET id = id + 100;
+-- error
+DELETE FROM accounts WHERE team + 0 IN (SELECT MAX(account_id) FROM carts);
+UPDATE accounts SET id = 103 WHERE id = 2;
+UPDATE accounts SET team = 3 WHERE memo IS NULL ORDER BY id LIMIT 2;
+SELECT * FROM accounts;
+
+-- A joined write under LOCK TABLES, with a table that is locked for reading
+-- writes
+LOCK TABLES accounts a WRITE, carts c READ;
+UPDATE accounts a JOIN carts c ON c.account_id = a.id SET a.team = 5;
+UNLOCK TABLES;
+SELECT * FROM accounts;
+
+-- An upsert's subquery reads a global table, or the rows that are placed with its own
+-- writes
+INSERT INTO accounts (id) VALUES (1), (3), (50) ON DUPLICATE KEY UPDATE memo = (SELECT name FROM teams WHERE teams.id = accounts.team);
+INSERT INTO carts (id) VALUES (1), (3000), (50) ON DUPLICATE KEY UPDATE total = (SELECT SUM(qty) FROM cart_lines WHERE cart_id = carts.id);
+SELECT * FROM accounts;
+SELECT * FROM carts;
+
+-- The key of a new row reads a column before it
+-- writes
+INSERT INTO accounts (team, id) VALUES (10, team + 1), (19.6, team + 2);
+SELECT * FROM accounts WHERE id IN (11, 22);

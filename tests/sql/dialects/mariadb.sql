@@ -47,3 +47,21 @@ WITH RECURSIVE chain (id) AS (SELECT 78 UNION ALL SELECT c.referrer_id FROM cust
 SET sql_mode = CONCAT(@@sql_mode, ',SIMULTANEOUS_ASSIGNMENT');
 UPDATE accounts SET team = 50, id = id + 100 + COALESCE(team, 0) * 10;
 SELECT * FROM accounts;
+
+-- So they do if a subquery reads the table, even on another shard
+-- writes
+UPDATE accounts SET team = team + 10, memo = team WHERE id IN (SELECT team FROM accounts);
+UPDATE accounts SET team = (SELECT MAX(id) FROM accounts), team = team + 1, balance = team WHERE id > 4;
+UPDATE accounts SET balance = 3, memo = balance WHERE id = 2 AND id < (SELECT id FROM accounts WHERE id = 3);
+SELECT * FROM accounts;
+
+-- ROWNUM() counts across shards
+-- writes
+SELECT COUNT(*) FROM orders WHERE ROWNUM() < 4;
+SELECT MAX(n) FROM (SELECT ROWNUM() AS n FROM orders JOIN order_items ON order_id = orders.id) t;
+DELETE FROM accounts WHERE ROWNUM() < 3;
+SELECT COUNT(*) FROM accounts;
+
+-- Subqueries in RETURNING
+-- writes
+INSERT INTO accounts (id, team) VALUES (20, 1), (21, 2) RETURNING id, (SELECT MAX(id) FROM carts), (SELECT name FROM teams WHERE teams.id = team);

@@ -56,3 +56,10 @@ WITH spent AS (SELECT account_id, SUM(total) AS total FROM carts GROUP BY accoun
   UPDATE accounts a JOIN spent s ON s.account_id = a.id SET a.balance = a.balance - s.total;
 WITH idle AS (SELECT account_id FROM tokens WHERE uses = 0) DELETE FROM accounts WHERE id IN (TABLE idle);
 SELECT * FROM accounts;
+
+-- A subquery may not read the table that is written, even on another shard
+-- writes
+-- error
+UPDATE accounts SET team = (SELECT team FROM accounts WHERE id = 3) WHERE id = 2;
+-- error
+DELETE FROM accounts WHERE id = 2 AND team < (SELECT team FROM accounts WHERE id = 3);

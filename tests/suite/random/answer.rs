@@ -2,7 +2,7 @@
 
 use mysql_async::consts::ColumnType::*;
 use mysql_async::prelude::Queryable;
-use mysql_async::{Column, Conn, Row};
+use mysql_async::{Column, Conn, DriverError, Row};
 
 use super::query::Statement;
 
@@ -11,7 +11,13 @@ const BINARY: u16 = 63;
 #[derive(Debug)]
 pub enum Answer {
     Error(u16, String),
-    Done { columns: Vec<String>, rows: Vec<String>, affected: u64 },
+    /// The connection was lost.
+    Lost,
+    Done {
+        columns: Vec<String>,
+        rows: Vec<String>,
+        affected: u64,
+    },
 }
 
 fn type_class(column: &Column) -> &'static str {
@@ -39,6 +45,9 @@ impl Answer {
         let (columns, affected, rows) = match asking.await {
             Ok(parts) => parts,
             Err(mysql_async::Error::Server(error)) => return Answer::Error(error.code, error.message),
+            Err(mysql_async::Error::Io(_) | mysql_async::Error::Driver(DriverError::ConnectionClosed)) => {
+                return Answer::Lost;
+            }
             Err(error) => panic!("{}: {error}", statement.sql),
         };
         let cell = |(value, column)| match mysql_async::from_value::<Option<Vec<u8>>>(value) {
@@ -84,6 +93,7 @@ impl Answer {
                     wanted.len()
                 ))
             }
+            (Answer::Lost, _) | (_, Answer::Lost) => Some("a connection was lost".to_owned()),
             (Answer::Error(code, message), _) => {
                 Some(format!("error {code} {message}, expected {:.200}", format!("{expected:?}")))
             }

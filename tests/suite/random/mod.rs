@@ -1,6 +1,7 @@
 //! Random statements must get the same answer through the proxy as from one plain database.
 //!
 //! `MYCAT_RANDOM_ROUNDS` sets how many rounds each test plays, and `MYCAT_RANDOM_SEED` the first one's seed.
+//! A run of one round prints the tables, to try its statements by hand.
 //! A round is one query, or one write with queries after it. It leaves the tables as it found them.
 
 mod answer;
@@ -18,7 +19,7 @@ use self::dice::Dice;
 use self::query::{Generator, Statement};
 use self::schema::{TABLES, Table};
 use crate::on_both_flavours;
-use crate::support::{Backend, Conf, Flavour, Login, Proxy, run};
+use crate::support::{Backend, Conf, Database, Flavour, Login, Proxy, run};
 
 const QUICK_ROUNDS: u64 = 400;
 const MOST_FAULTS: usize = 60;
@@ -60,23 +61,28 @@ fn usual_plans(flavour: Flavour) -> &'static str {
 }
 
 async fn play(flavour: Flavour, has_two_hosts: bool) {
-    let server = Backend::shared(flavour).await;
+    let rounds = setting("MYCAT_RANDOM_ROUNDS");
+    let own_server = if rounds.is_some() { Some(Backend::private(flavour).await) } else { None };
+    let server = if let Some(server) = &own_server { server } else { Backend::shared(flavour).await };
     let nodes = server.databases(4).await;
     let mut conf = schema::conf(&nodes);
     if has_two_hosts {
         conf = with_second_host(conf, &nodes[0].login);
     }
-    let proxy = Proxy::start(conf).await;
-    let (sharded, plain) = (proxy.connect().await, server.database().await.connect().await);
-    let mut game = Game { flavour, sharded, plain, seed: 0, write: None, counts: Counts::default() };
+    let (proxy, oracle) = (Proxy::start(conf).await, server.database().await);
+    let (sharded, plain, counts) = (proxy.connect().await, oracle.connect().await, Counts::default());
+    let mut game = Game { flavour, own_server, proxy, oracle, sharded, plain, seed: 0, write: None, counts };
     game.on_both(usual_plans(flavour)).await;
     for table in &TABLES {
         game.on_both(&table.create()).await;
         game.on_both(&table.fill()).await;
+        if rounds == Some(1) {
+            println!("{};\n{};", table.create(), table.fill());
+        }
     }
     let own_seeds = 10_000_000 * (2 * flavour as u64 + u64::from(has_two_hosts));
     let first = setting("MYCAT_RANDOM_SEED").unwrap_or(own_seeds);
-    for seed in first..first + setting("MYCAT_RANDOM_ROUNDS").unwrap_or(QUICK_ROUNDS) {
+    for seed in first..first + rounds.unwrap_or(QUICK_ROUNDS) {
         game.round(seed).await;
         assert!(game.counts.faults < MOST_FAULTS, "{:?}", game.counts);
         if seed % 1000 == 999 {
@@ -101,11 +107,24 @@ struct Counts {
     errors: usize,
     /// Queries to which only another plan, or the other flavour, gives the proxy's answer.
     server_faults: usize,
+    /// Statements that crash the plain server by themselves, and so have no answer to compare with.
+    server_crashes: usize,
     faults: usize,
+}
+
+impl Counts {
+    /// Those that end a round.
+    fn mishaps(&self) -> usize {
+        self.faults + self.server_crashes
+    }
 }
 
 struct Game {
     flavour: Flavour,
+    /// A long run has one, since some statements crash it.
+    own_server: Option<Backend>,
+    proxy: Proxy,
+    oracle: Database,
     sharded: Conn,
     plain: Conn,
     seed: u64,
@@ -131,31 +150,32 @@ impl Game {
         if is_in_transaction {
             self.on_both("BEGIN").await;
         }
-        let faults = self.counts.faults;
+        let mishaps = self.counts.mishaps();
         self.counts.writes += 1;
         self.judge(&write).await;
         self.write = Some(write.sql.clone());
-        if self.counts.faults == faults {
+        if self.counts.mishaps() == mishaps {
             self.check_table(table, &write, &dice).await;
         }
         for _ in 0..2 {
-            if self.counts.faults == faults {
+            if self.counts.mishaps() == mishaps {
                 self.judge(&generator().read()).await;
             }
         }
-        if self.counts.faults > faults {
+        if self.counts.mishaps() > mishaps {
             println!("    in a round that began with {}", write.sql);
         }
+        // Children that are placed by lookup may have followed their parents.
         match is_in_transaction {
             true => self.on_both("ROLLBACK").await,
-            false => self.refill(table).await,
+            false => {
+                self.refill(|each| each.name == table.name || (table.name, each.name) == ("heads", "notes"))
+                    .await
+            }
         }
     }
 
-    async fn refill(&mut self, table: &Table) {
-        // Children that are placed by lookup may have followed their parents.
-        let is_touched =
-            |each: &&Table| each.name == table.name || (table.name, each.name) == ("heads", "notes");
+    async fn refill(&mut self, is_touched: impl Fn(&&Table) -> bool) {
         for table in TABLES.iter().filter(is_touched) {
             self.on_both(&format!("DELETE FROM {}", table.name)).await;
             self.on_both(&table.fill()).await;
@@ -192,6 +212,10 @@ impl Game {
         let (answer, expected) =
             tokio::join!(Answer::of(&mut self.sharded, statement), Answer::of(&mut self.plain, statement));
         let Some(difference) = answer.difference(&expected) else { return expected };
+        if matches!(expected, Answer::Lost) || self.plain.ping().await.is_err() {
+            self.judge_crash(statement).await;
+            return expected;
+        }
         // Error 1030 is a storage engine's own failure, which leaves nothing to compare with.
         let has_failed = matches!(expected, Answer::Error(1030, _));
         let is_query = ["SELECT", "WITH", "("].iter().any(|start| statement.sql.starts_with(start));
@@ -206,6 +230,31 @@ impl Game {
             self.fault(statement, &difference);
         }
         expected
+    }
+
+    /// The shards are on the same server, so the statement is tried again without the proxy.
+    async fn judge_crash(&mut self, statement: &Statement) {
+        self.restart().await;
+        run(&mut self.plain, "BEGIN").await;
+        if let Some(write) = &self.write {
+            // It may fail, as it then did in the round.
+            let _ = self.plain.query_drop(write).await;
+        }
+        if let Answer::Lost = Answer::of(&mut self.plain, statement).await {
+            println!("seed {}: the plain server crashes on {}", self.seed, statement.sql);
+            self.counts.server_crashes += 1;
+        } else {
+            self.fault(statement, "what the proxy sends for it crashes the server");
+        }
+        self.restart().await;
+    }
+
+    async fn restart(&mut self) {
+        self.own_server.as_mut().expect("no quick round crashes the server").restart().await;
+        self.proxy.restart().await;
+        (self.sharded, self.plain) = (self.proxy.connect().await, self.oracle.connect().await);
+        self.on_both(usual_plans(self.flavour)).await;
+        self.refill(|_| true).await;
     }
 
     /// Optimizers have faults of their own, which show as answers that change with the plan.

@@ -2,6 +2,7 @@
 
 use super::query::{Generator, Rows, Scope, Statement, Wanted};
 use super::schema::{Kind, TABLES, Table, declaration};
+use crate::support::Flavour;
 
 impl Generator {
     /// A statement, and the table that it writes.
@@ -76,16 +77,14 @@ impl Generator {
             assignments.insert(dice.below(assignments.len() + 1), key);
         }
         let rows = self.chosen_rows(table);
-        // A server may run such a statement as a join, whose assignments have no order.
-        let reads_itself = |assignment: &String| assignment.contains(&format!("{} t", table.name));
-        if rows.contains("SELECT") || assignments.iter().any(reads_itself) {
+        let has_limit = rows.rsplit(' ').nth(1) == Some("LIMIT") && !rows.ends_with(')');
+        // MySQL may run it as a join, and what an assignment then reads depends on the plan.
+        let may_be_join = self.flavour == Flavour::MySql && rows.contains("SELECT") && !has_limit;
+        if may_be_join {
             assignments.truncate(1);
         }
         // Which of two clashing rows IGNORE skips depends on their order.
-        let ignore = dice.maybe(
-            if rows.rsplit(' ').nth(1) == Some("LIMIT") && !rows.ends_with(')') { 40 } else { 0 },
-            "IGNORE ",
-        );
+        let ignore = dice.maybe(if has_limit { 40 } else { 0 }, "IGNORE ");
         format!("UPDATE {ignore}{} SET {}{rows}", table.name, assignments.join(", "))
     }
 

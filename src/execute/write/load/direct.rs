@@ -51,6 +51,7 @@ impl<'a> Direct<'a> {
             |&column: &usize| Some(column) == generated || key.is_some_and(|(_, key)| key.column == column);
         let is_possible = load.assignments.is_empty()
             && !table.config.is_in_transit
+            && table.parent_keys.is_empty()
             && !columns.is_empty()
             && !load.charset.hides_ascii()
             && (key.is_some() || !table.is_spread())

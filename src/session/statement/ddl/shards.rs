@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use super::Interpreter;
-use crate::backend::Reply;
 use crate::catalog::{Names, PhysicalTable};
 use crate::config::{Placement, Schema, Table};
 use crate::execute::{Collected, Executor, Flavour, Sink, fetch_warnings};
@@ -117,22 +116,16 @@ impl Interpreter {
             let connection = links.connection(link);
             connection.confirm().await?;
             connection.send(sql);
-            let completion = match connection.reply().await? {
-                Reply::Done(completion) => completion,
-                Reply::Rows => {
-                    report.columns = connection.columns().clone();
-                    let name = format!("{}.{}", subject.schema.name, subject.name);
-                    let add = |row: &[u8]| {
-                        let rename = |cell: &[u8]| subject.in_logical_terms(shard, cell.to_vec());
-                        let cells: Vec<_> = Cells::of(row).skip(1).map(|cell| cell.map(rename)).collect();
-                        report.push(
-                            [Some(name.as_bytes())].into_iter().chain(cells.iter().map(Option::as_deref)),
-                        );
-                        Ok(())
-                    };
-                    connection.each_row(add).await?
-                }
-            };
+            let (result, completion) = Collected::read(connection).await?;
+            let name = format!("{}.{}", subject.schema.name, subject.name);
+            for row in &result.rows {
+                let rename = |cell: &[u8]| subject.in_logical_terms(shard, cell.to_vec());
+                let cells: Vec<_> = Cells::of(row).skip(1).map(|cell| cell.map(rename)).collect();
+                report.push([Some(name.as_bytes())].into_iter().chain(cells.iter().map(Option::as_deref)));
+            }
+            if !result.columns.is_empty() {
+                report.columns = result.columns;
+            }
             if completion.warnings > 0 && is_first {
                 connection.send("SHOW WARNINGS");
                 let mut warnings = fetch_warnings(connection).await?;
