@@ -12,8 +12,8 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
@@ -22,6 +22,23 @@ from proxy.servers import DATABASE, PASSWORD, USER, BenchmarkError, Rig, Server,
 
 SELECTS_A_SECOND = 1000
 COLUMNS = "id INT PRIMARY KEY, k INT NOT NULL, c CHAR(120) NOT NULL, pad CHAR(60) NOT NULL"
+
+
+@dataclass(frozen=True)
+class Run:
+    """One whole `reshard` command, with its survey."""
+
+    moved_rows: int
+    table_rows: int
+    seconds: float
+
+
+def rates(name: str, runs: list[Run]) -> dict[str, float]:
+    seconds = sum(each.seconds for each in runs)
+    return {
+        f"{name}, moved rows a second": sum(each.moved_rows for each in runs) / seconds,
+        f"{name}, table rows a second": sum(each.table_rows for each in runs) / seconds,
+    }
 
 
 def write_layout(conf: Path, backend: Server, count: int) -> None:
@@ -82,28 +99,40 @@ class Cluster:
         self.backend.sql("DROP DATABASE target")
         return rate
 
-    def reshard(self, count: int) -> float:
-        """Gives the rows moved a second, over the whole command."""
+    def reshard(self, count: int) -> Run:
         write_layout(self.conf, self.backend, count)
         started = time.monotonic()
         plan = run([*self.program, "reshard", "--yes"]).decode()
-        return int(plan.split()[1].replace(",", "")) / (time.monotonic() - started)
+        return Run(int(plan.split()[1].replace(",", "")), self.rows, time.monotonic() - started)
 
     def p99(self, seconds: int) -> float:
+        """In microseconds."""
         load = [f"--table-size={self.rows}", "--rand-type=uniform", "--threads=8", "--db-ps-mode=disable"]
         pace = [f"--rate={SELECTS_A_SECOND}", f"--time={seconds}", "--percentile=99"]
         report = self.proxy.sysbench("oltp_point_select", *load, *pace, "run")
         if found := re.search(r"99th percentile:\s+([\d.]+)", report):
-            return float(found[1])
+            return 1000 * float(found[1])
         raise BenchmarkError(f"no percentile in {report}")
 
-    def p99_while_resharding(self, seconds: int) -> float:
+    def p99_while_resharding(self, seconds: int) -> tuple[float, list[Run]]:
         with ThreadPoolExecutor() as pool:
-            measured = pool.submit(self.p99, seconds)
+            measured, runs = pool.submit(self.p99, seconds), []
             while not measured.done():
-                self.reshard(5)
-                self.reshard(4)
-            return measured.result()
+                runs += [self.reshard(5), self.reshard(4)]
+            return measured.result(), runs
+
+    def round(self, seconds: int) -> dict[str, float]:
+        copied, there, back = self.plain_copy(), self.reshard(5), self.reshard(4)
+        at_rest = self.p99(seconds)
+        meanwhile, runs = self.p99_while_resharding(seconds)
+        return {
+            "`copy`, rows a second": copied,
+            **rates("4 nodes to 5", [there]),
+            **rates("5 nodes to 4", [back]),
+            **rates("Both ways beside point selects", runs),
+            "Point select p99 at rest, µs": at_rest,
+            "Point select p99 while resharding, µs": meanwhile,
+        }
 
 
 def main() -> None:
@@ -117,21 +146,13 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with Rig() as rig:
         cluster = Cluster(rig, binary, arguments.rows)
-        measures: dict[str, Callable[[], float]] = {
-            "`copy`, rows a second": cluster.plain_copy,
-            "`reshard` from 4 nodes to 5, rows moved a second": lambda: cluster.reshard(5),
-            "`reshard` from 5 nodes to 4, rows moved a second": lambda: cluster.reshard(4),
-            "Point select p99 at rest, µs": lambda: 1000 * cluster.p99(arguments.seconds),
-            "Point select p99 while resharding, µs": lambda: (
-                1000 * cluster.p99_while_resharding(arguments.seconds)
-            ),
-        }
-        rounds = [[measure() for measure in measures.values()] for _ in range(arguments.rounds)]
+        rounds = [cluster.round(arguments.seconds) for _ in range(arguments.rounds)]
         run([*cluster.program, "verify"])
         if int(cluster.proxy.sql("SELECT COUNT(*) FROM sbtest1")) != arguments.rows:
             raise BenchmarkError("rows were lost or doubled")
     print("| Measure | Median | Range |\n|---|---|---|")
-    for name, values in zip(measures, zip(*rounds, strict=True), strict=True):
+    for name in rounds[0]:
+        values = [each[name] for each in rounds]
         print(f"| {name} | {median(values):,.0f} | {min(values):,.0f} to {max(values):,.0f} |")
 
 

@@ -18,13 +18,14 @@ impl Proxy {
     /// Checks the first configuration against the stored rows, before any client is served.
     pub async fn admit(&self) -> Result<Presence, Refusal> {
         let first = self.engine();
-        // A reshard records itself before it counts proxies, so one of the two always sees the other.
+        // A reshard takes its locks before it counts proxies, so one of the two always sees the other.
         let mut presence = Presence::announce(&first.config).await;
         let round = Round::before_serving(&first.config, &first.backends, None).await?;
+        if presence.sees_reshard().await {
+            let cause = "a reshard is moving rows, or `verify --fix` is; start when it has ended";
+            return Err(Refusal(vec![cause.to_owned()]));
+        }
         if let Some(config) = round.layout.transit_config() {
-            if presence.sees_reshard().await {
-                return Err(Refusal(vec!["a reshard is moving rows; start when it has ended".to_owned()]));
-            }
             tracing::warn!("a reshard is unfinished; run `mycat-rs reshard` to finish it");
             first.hand_over(first.successor(Arc::new(config)));
         }

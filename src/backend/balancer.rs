@@ -33,6 +33,7 @@ pub(super) struct Balancer {
     turn: AtomicU64,
     /// By server.
     readers: Vec<Reader>,
+    rows_moved: Mutex<Option<Instant>>,
 }
 
 #[derive(Default)]
@@ -45,7 +46,8 @@ struct Reader {
 
 impl Balancer {
     pub fn new(servers: usize) -> Self {
-        Self { turn: AtomicU64::new(0), readers: (0..servers).map(|_| Reader::default()).collect() }
+        let readers = (0..servers).map(|_| Reader::default()).collect();
+        Self { turn: AtomicU64::new(0), readers, rows_moved: Mutex::default() }
     }
 }
 
@@ -67,9 +69,15 @@ impl Host {
             && (reads == Reads::Replica || reads == Reads::Balanced && self.config.balance != Balance::Writer)
     }
 
+    /// Keeps every session's reads from the replicas that have yet to apply what has been committed so far.
+    pub fn note_moved_rows(&self) {
+        *self.balancer.rows_moved.lock() = Some(Instant::now());
+    }
+
     /// A server other than the writer for a session whose last write ended at `wrote`.
     pub fn reader(&self, reads: Reads, wrote: Option<Instant>) -> Option<&Server> {
         let (writer, is_hinted) = (self.writer_index(), reads == Reads::Replica);
+        let wrote = wrote.max(*self.balancer.rows_moved.lock());
         let is_candidate = |&index: &usize| {
             let (server, reader) = (&self.servers[index], &self.balancer.readers[index]);
             if index == writer {

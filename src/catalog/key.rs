@@ -27,6 +27,8 @@ pub struct ShardKey {
     /// Whether equal keys are always spelt alike.
     is_exact: bool,
     is_unique: bool,
+    /// Whether a stored row may be in any shard, whatever its key.
+    is_adrift: bool,
     /// During a reshard, the same column under each former function.
     formers: Vec<ShardKey>,
 }
@@ -63,6 +65,8 @@ impl ShardKey {
         let key = Self {
             is_exact,
             is_unique: table.is_unique(column),
+            is_adrift: function.moves_with_clock()
+                || table.config.is_scattered && function.formers().is_empty(),
             ..Self::for_stored(column, &info, function, trims)
         };
         let former = |function: &Arc<Function>| Self { function: function.clone(), ..key.clone() };
@@ -71,8 +75,17 @@ impl ShardKey {
 
     /// A key that only places values read from the table.
     pub fn for_stored(column: usize, info: &ColumnInfo, function: &Arc<Function>, trims: bool) -> Self {
-        let (function, info) = (function.clone(), info.clone());
-        Self { column, function, info, trims, is_exact: true, is_unique: false, formers: Vec::new() }
+        let (is_adrift, function, info) = (function.moves_with_clock(), function.clone(), info.clone());
+        Self {
+            column,
+            function,
+            info,
+            trims,
+            is_exact: true,
+            is_unique: false,
+            is_adrift,
+            formers: Vec::new(),
+        }
     }
 
     /// A table's key column and function. A child has its parent's if it refers to the parent's key.
@@ -89,7 +102,7 @@ impl ShardKey {
 
     /// Whether equal keys are always on one shard.
     pub fn decides_shard(&self) -> bool {
-        self.is_exact && !self.function.moves_with_clock() && self.formers.is_empty()
+        self.is_exact && !self.is_adrift && self.formers.is_empty()
     }
 
     pub fn is_unique(&self) -> bool {
@@ -130,13 +143,14 @@ impl ShardKey {
 
     /// Where the former functions put a row that is given this literal, if that can be told.
     pub fn former_shards(&self, literal: &Literal<'_>) -> Option<Vec<usize>> {
+        (!self.is_adrift).then_some(())?;
         let shards = self.formers.iter().map(|former| Some(former.place(&former.stored(literal)?).ok()));
         Some(shards.collect::<Option<Vec<_>>>()?.into_iter().flatten().collect())
     }
 
     #[inline]
     fn seek_own(&self, literal: &Literal<'_>) -> Sought {
-        if self.function.moves_with_clock() {
+        if self.is_adrift {
             return Sought::Anywhere;
         }
         let at = |key: &str| self.place(key).map_or(Sought::Nowhere, Sought::At);
@@ -198,7 +212,7 @@ impl ShardKey {
             ColumnKind::Integer { min, max } => (min, max),
             _ => (i128::MIN, i128::MAX),
         };
-        let mut shards = match low.or(high)? {
+        let mut shards = match low.or(high).filter(|_| !self.is_adrift)? {
             Bound::Integer(_) => {
                 self.function.integer_range(integer(low).unwrap_or(min), integer(high).unwrap_or(max))
             }
@@ -245,6 +259,16 @@ impl ShardKey {
             (_, Literal::String { bytes, charset: Some(charset) }) => self.fitted(charset.decode(bytes)),
             _ => self.fitted(plain_integer(literal)?.into()),
         })
+    }
+
+    /// A number as a column of integers or decimals would round it.
+    pub fn stored_digits(info: &ColumnInfo, literal: &Literal<'_>) -> Option<String> {
+        let scale = if let ColumnKind::Decimal { scale } = info.kind { scale } else { 0 };
+        Some(
+            stored_number(literal, scale == 0)?
+                .with_scale_round(scale, RoundingMode::HalfUp)
+                .to_plain_string(),
+        )
     }
 
     /// An expression for `value` as the column would store it, to be read by [`Self::of_printed`].

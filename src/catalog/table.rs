@@ -85,6 +85,7 @@ pub fn unlisted_table(schema: &Schema, name: &str, node: Option<NodeId>) -> Tabl
         rule_required: false,
         exact_keys: false,
         is_in_transit: false,
+        is_scattered: false,
     }
 }
 
@@ -191,6 +192,19 @@ impl TableInfo {
         }
     }
 
+    /// The unique keys that the proxy must keep across shards itself, while a reshard scatters the rows.
+    pub fn guarded_keys(&self) -> impl Iterator<Item = &[usize]> {
+        let keys = self.indexes.iter().filter(|index| self.config.is_scattered && index.is_unique);
+        keys.map(|index| &index.columns[..])
+            .filter(|columns| columns.iter().all(|&column| !self.columns[column].is_generated))
+    }
+
+    /// Whether giving this column a value can send a row to another shard.
+    pub fn moves_by(&self, column: usize) -> bool {
+        self.is_spread()
+            && (self.placing_column() == Some(column) || self.guarded_keys().any(|key| key.contains(&column)))
+    }
+
     pub fn auto_increment_column(&self) -> Option<usize> {
         self.columns.iter().position(|column| column.is_auto_increment)
     }
@@ -280,6 +294,7 @@ impl TableInfo {
         };
         let own = match (&self.key, &self.config.placement) {
             (Some(key), _) => key.decides_shard().then_some((key.column, Domain::Key)),
+            (None, _) if self.config.is_scattered => None,
             (None, Placement::Child { parent, join_key, parent_key }) => family(join_key, parent, parent_key),
             (None, _) => None,
         };

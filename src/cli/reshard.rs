@@ -2,6 +2,7 @@ use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow, bail, ensure};
@@ -50,8 +51,10 @@ pub fn run(conf: &Path, args: Args) -> anyhow::Result<ExitCode> {
             return adopt(&config, &backends).await.map_err(plain);
         }
         if args.dry_run || !args.yes {
-            let plan = Plan::make(&config, &backends, is_online).await.map_err(plain)?;
-            write!(std::io::stdout(), "{plan}")?;
+            let unhurried = Progress::new(None);
+            unhurried.has_clients.store(is_online, Ordering::Relaxed);
+            let plan = Plan::make(&config, &backends, &unhurried).await.map_err(plain)?;
+            write!(std::io::stdout(), "{}", plan.outlook.text)?;
             plan.refuse_obstacles().map_err(plain)?;
             if plan.is_empty() {
                 eprintln!("{NOTHING_TO_MOVE}");
@@ -59,12 +62,16 @@ pub fn run(conf: &Path, args: Args) -> anyhow::Result<ExitCode> {
             if args.dry_run || plan.is_empty() {
                 return Ok(());
             }
-            let question = format!("Move {} rows?", HumanCount(plan.moving_rows()));
+            let question = format!("Move {} rows?", HumanCount(plan.outlook.moving_rows));
             ensure!(agrees(&question)?, "nothing has changed; answer yes, or pass --yes");
         }
-        let display = Display { shows_plan: args.yes, bar: None, notes: 0, moved: 0, began: Instant::now() };
+        let mut display =
+            Display { shows_plan: args.yes, bar: None, notes: 0, moved: 0, began: Instant::now() };
         match is_online {
-            true => in_proxy(&home, args.rate, display).await,
+            true => {
+                let start = format!("reshard @@start {}", args.rate.unwrap_or(0));
+                in_proxy(&home, &start, |snapshot| display.show(snapshot)).await
+            }
             false => here(&config, &backends, args.rate, display).await,
         }
     })?;
@@ -88,7 +95,12 @@ fn agrees(question: &str) -> std::io::Result<bool> {
     Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
 }
 
-async fn in_proxy(home: &Home, rate: Option<u64>, mut display: Display) -> anyhow::Result<()> {
+/// Gives the running proxy a command, and watches the run until `is_over` says so.
+pub async fn in_proxy(
+    home: &Home,
+    start: &str,
+    mut is_over: impl FnMut(Snapshot) -> anyhow::Result<bool>,
+) -> anyhow::Result<()> {
     let manager = ControlSocket::connect(home).await;
     let mut manager = manager.with_context(|| format!("cannot reach {}", home.file("sock").display()))?;
     let lost = |error| match error {
@@ -97,12 +109,11 @@ async fn in_proxy(home: &Home, rate: Option<u64>, mut display: Display) -> anyho
             anyhow!("the proxy has stopped; no row is lost, and running the command again goes on from here")
         }
     };
-    let start = format!("reshard @@start {}", rate.map(|rate| rate.to_string()).unwrap_or_default());
     let number: u64 = manager.query_first(start).await.map_err(lost)?.unwrap_or_default();
     loop {
         let state: Option<String> =
             manager.query_first(format!("reshard @@watch {number}")).await.map_err(lost)?;
-        if display.show(serde_json::from_str(&state.unwrap_or_default())?)? {
+        if is_over(serde_json::from_str(&state.unwrap_or_default())?)? {
             return Ok(());
         }
         tokio::time::sleep(REFRESH).await;
@@ -130,7 +141,7 @@ async fn here(
     tokio::join!(work, watch).1
 }
 
-async fn refuse_proxies(config: &Config) -> Result<()> {
+pub async fn refuse_proxies(config: &Config) -> Result<()> {
     match proxies(config).await? {
         0 => Ok(()),
         _ => Err(failure(
@@ -146,17 +157,23 @@ async fn without_proxy(config: &Arc<Config>, backends: &Arc<Backends>, progress:
     refuse_proxies(&whole).await?;
     let engine = Engine::first((*whole).clone()).load_full();
     let work = async {
-        let mut plan = Plan::make(config, backends, false).await?;
-        progress.update(|snapshot| snapshot.plan = Some((plan.to_string(), plan.moving_rows())));
-        if plan.is_empty() {
-            return Ok(());
+        loop {
+            let mut plan = Plan::make(config, backends, progress).await?;
+            progress.announce(&plan.outlook);
+            if plan.is_empty() {
+                return Ok(());
+            }
+            plan.begin().await?;
+            refuse_proxies(&whole).await?;
+            plan.move_rows(&mut Mover::new(engine.clone(), progress)).await?;
+            plan.fill_copies(progress).await?;
+            plan.remove_changelogs().await?;
+            plan.finish().await?;
+            plan.clean_up().await?;
+            if plan.is_last() {
+                return Ok(());
+            }
         }
-        plan.begin().await?;
-        refuse_proxies(&whole).await?;
-        plan.move_rows(&mut Mover::new(engine.clone(), progress)).await?;
-        plan.fill_copies(progress).await?;
-        plan.finish().await?;
-        plan.clean_up().await
     };
     engine.coordinator.recovering(work).await
 }

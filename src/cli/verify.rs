@@ -2,14 +2,15 @@ use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
 
+use anyhow::anyhow;
 use indicatif::HumanCount;
 
-use super::reshard::{load, plain};
+use super::reshard::{in_proxy, load, plain, refuse_proxies};
 use crate::config::Config;
 use crate::execute::Engine;
 use crate::layout::presence::MoverLocks;
-use crate::reshard::{Audit, Progress};
-use crate::service;
+use crate::reshard::{Audit, Progress, Snapshot};
+use crate::service::{self, Home, PidFile};
 use crate::wire::Result;
 
 #[derive(clap::Args)]
@@ -20,16 +21,16 @@ pub struct Args {
 }
 
 pub fn run(conf: &Path, args: Args) -> anyhow::Result<ExitCode> {
-    let config = load(conf)?;
-    let is_sound = service::runtime()?.block_on(verify(config, args.fix)).map_err(plain)?;
+    let (config, home) = (load(conf)?, Home::of(conf)?);
+    let is_sound = service::runtime()?.block_on(verify(config, &home, args.fix))?;
     Ok(if is_sound { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-async fn verify(config: Config, fixes: bool) -> Result<bool> {
+async fn verify(config: Config, home: &Home, fixes: bool) -> anyhow::Result<bool> {
     let engine = Engine::first(config).load_full();
     // A closed pipe only means that nobody reads on.
     let list = |line: String| drop(writeln!(std::io::stdout(), "{line}"));
-    let mut audit = Audit::run(&engine.config, &engine.backends, &list).await?;
+    let mut audit = Audit::run(&engine.config, &engine.backends, &list).await.map_err(plain)?;
     let (rows, misplaced, others) = (HumanCount(audit.rows), audit.misplaced, audit.other_faults);
     eprintln!(
         "tables: {}, sharded rows: {rows}, misplaced: {}, other faults: {others}",
@@ -39,12 +40,34 @@ async fn verify(config: Config, fixes: bool) -> Result<bool> {
     if misplaced == 0 || !fixes {
         return Ok(misplaced + others == 0);
     }
-    let (locks, progress) = (MoverLocks::take(&engine.config).await?, Progress::new(None));
+    let (is_online, mut last) = (PidFile::holder(home)?.is_some(), Snapshot::default());
+    audit.refuse_obstacles(is_online).await.map_err(plain)?;
+    if is_online {
+        let is_over = |snapshot| {
+            last = snapshot;
+            Ok(last.outcome.is_some())
+        };
+        in_proxy(home, "reshard @@fix", is_over).await?;
+    } else {
+        let progress = Progress::new(None);
+        let outcome =
+            fix_here(&engine, &mut audit, &progress).await.map_err(|error| error.text().into_owned());
+        last = Snapshot { outcome: Some(outcome), ..progress.snapshot() };
+    }
+    last.notes.iter().for_each(|note| eprintln!("{note}"));
+    eprintln!("rows moved: {}", HumanCount(last.moved));
+    last.outcome.transpose().map_err(|error| anyhow!(error))?;
+    Ok(others == 0)
+}
+
+async fn fix_here(engine: &Engine, audit: &mut Audit, progress: &Progress) -> Result<()> {
+    let locks = MoverLocks::take(&engine.config).await?;
     let engine = std::sync::Arc::new(engine.successor(audit.layout.cluster.config.clone()));
-    let outcome = engine.coordinator.recovering(audit.fix(engine.clone(), &progress)).await;
+    let work = async {
+        refuse_proxies(&engine.config).await?;
+        audit.fix(engine.clone(), progress).await
+    };
+    let outcome = engine.coordinator.recovering(work).await;
     locks.release().await;
-    let (snapshot, left) = (progress.snapshot(), outcome?);
-    snapshot.notes.iter().for_each(|note| eprintln!("{note}"));
-    eprintln!("rows moved: {}", HumanCount(snapshot.moved));
-    Ok(left + others == 0)
+    outcome
 }

@@ -164,6 +164,8 @@ pub struct Table {
     pub exact_keys: bool,
     /// A reshard is moving or copying its rows. No file sets this.
     pub is_in_transit: bool,
+    /// The reshard moves them one by one, so the rows of a key may be in several shards.
+    pub is_scattered: bool,
 }
 
 /// One physical table.

@@ -18,6 +18,7 @@ mod named_locks;
 mod output;
 mod peer_locks;
 mod planning;
+mod probes;
 mod read;
 mod result_table;
 mod scatter;
@@ -54,7 +55,7 @@ pub use planning::Planned;
 pub use result_table::ResultColumn;
 pub use spool::{Spool, SpoolReader};
 pub use state::{Diagnostic, State};
-pub use traffic::{Pause, Traffic};
+pub use traffic::{BatchTurn, Pause, Traffic};
 pub use value::{Spelling, put_literal};
 pub use variables::{Flavour, Variables, user_variable_key};
 pub use write::{Format, Fragment, Load, RecordReader, Records, Target, Width, auto_column};
@@ -135,7 +136,9 @@ impl Executor {
             self.join_transaction();
         }
         // After SET TRANSACTION, even a statement that commits by itself is that transaction.
-        let is_special = opens_tables && self.state.next_characteristics.is_some();
+        let is_special = opens_tables
+            && (self.state.next_characteristics.is_some()
+                || self.engine.is_resharding && transit::locks_scattered_rows(plan));
         if is_special {
             self.begin_atomic();
         }

@@ -37,7 +37,9 @@ impl Engine {
         let backends = Arc::new(self.backends.successor(&config));
         // Two sets of sequences never give the same id, so keeping this one only saves a gap.
         let is_alike = (&config.sequences, &config.nodes) == (&self.config.sequences, &self.config.nodes)
-            && backends.has_same_hosts(&self.backends);
+            && backends.has_same_hosts(&self.backends)
+            // A table that was in one shard has made its own ids since this set reserved any.
+            && !config.is_resharding();
         let sequences = if is_alike { self.sequences.clone() } else { Arc::new(Sequences::new(&config)) };
         let coordinator = self.coordinator.successor(&config, &backends);
         let mut next = Self::new(

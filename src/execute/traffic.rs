@@ -1,9 +1,11 @@
 //! Lets a reshard act between statements. One `Traffic` serves every engine of a proxy.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use tokio::sync::{Notify, OwnedRwLockReadGuard, RwLock, RwLockWriteGuard};
 use tokio::time::{sleep, timeout};
 
@@ -13,19 +15,53 @@ use crate::transaction::{Activities, Status};
 const PATIENCE: Duration = Duration::from_millis(400);
 /// How long work flows freely after that was not enough.
 const BACK_OFF: Duration = Duration::from_secs(1);
+const REMEMBERED_OPENINGS: usize = 10_000;
 
 #[derive(Default)]
 pub struct Traffic {
     is_paused: AtomicBool,
     resumed: Notify,
-    /// Shared by the transactions that moving rows could disturb, and held alone for each batch.
-    turns: Arc<RwLock<()>>,
+    /// Shared by those who write a moving table, and held alone for each batch.
+    batches: Arc<RwLock<()>>,
+    /// Shared by the transactions that have snapshots, and held alone for each batch's commit.
+    commits: Arc<RwLock<()>>,
+    /// A transaction that keeps the batch from committing now waits for it, so the batch must give way.
+    impasse: Notify,
+    /// The first statements of the transactions that went on to write a moving table, by a hash of their shape.
+    writers_openings: Mutex<HashSet<u32>>,
     was_wanted: AtomicBool,
     /// Statements that have set out to write a table whose new copies are being filled.
     pub copied_writes: AtomicU64,
 }
 
-pub type Turn = OwnedRwLockReadGuard<()>;
+pub struct Turn {
+    _share: OwnedRwLockReadGuard<()>,
+    /// The first statement of a transaction that keeps only commits out.
+    opening: Option<u32>,
+}
+
+/// While it lasts, nobody writes a moving table.
+pub struct BatchTurn<'a> {
+    traffic: &'a Traffic,
+    _batch: RwLockWriteGuard<'a, ()>,
+    commit: Option<RwLockWriteGuard<'a, ()>>,
+    /// What is left of the time for which clients may be held while others end their work.
+    patience: Duration,
+}
+
+impl BatchTurn<'_> {
+    /// Waits until no transaction has a snapshot. `false` if the batch must be rolled back instead.
+    pub async fn may_commit(&mut self) -> bool {
+        if self.commit.is_none() {
+            self.commit = tokio::select! {
+                biased;
+                commit = timeout(self.patience, self.traffic.commits.write()) => commit.ok(),
+                () = self.traffic.impasse.notified() => None,
+            };
+        }
+        self.commit.is_some()
+    }
+}
 
 /// While it lasts, no statement runs and no transaction is open.
 pub struct Pause<'a>(&'a Traffic);
@@ -78,14 +114,50 @@ impl Traffic {
         sleep(BACK_OFF).await;
     }
 
-    pub(super) async fn shared_turn(&self) -> Turn {
+    pub(super) async fn writing_turn(&self) -> Turn {
         self.was_wanted.store(true, Ordering::Relaxed);
-        self.turns.clone().read_owned().await
+        Turn { _share: self.batches.clone().read_owned().await, opening: None }
     }
 
-    /// `None`, after backing off, if a transaction kept its turn for too long.
-    pub async fn sole_turn(&self) -> Option<RwLockWriteGuard<'_, ()>> {
-        let turn = timeout(PATIENCE, self.turns.write()).await.ok();
+    /// For a transaction whose first statement has this shape.
+    pub(super) async fn reading_turn(&self, shape: &[u8]) -> Turn {
+        let opening = crc32fast::hash(shape);
+        if self.writers_openings.lock().contains(&opening) {
+            return self.writing_turn().await;
+        }
+        Turn { _share: self.commits.clone().read_owned().await, opening: Some(opening) }
+    }
+
+    /// Makes any turn a writing one.
+    pub(super) async fn widen(&self, turn: &mut Turn) {
+        let Some(opening) = turn.opening else { return };
+        {
+            let mut openings = self.writers_openings.lock();
+            if openings.len() >= REMEMBERED_OPENINGS {
+                openings.clear();
+            }
+            openings.insert(opening);
+        }
+        *turn = match self.batches.clone().try_read_owned() {
+            Ok(share) => Turn { _share: share, opening: None },
+            Err(_) => {
+                self.impasse.notify_one();
+                self.writing_turn().await
+            }
+        };
+    }
+
+    /// `None`, after backing off, if a transaction kept its turn for too long. A batch that `must_commit`
+    /// holds every transaction from its start, so that none can make it give way.
+    pub async fn batch_turn(&self, must_commit: bool) -> Option<BatchTurn<'_>> {
+        let began = Instant::now();
+        let taking = async {
+            let commit = if must_commit { Some(self.commits.write().await) } else { None };
+            let batch = self.batches.write().await;
+            let patience = PATIENCE.saturating_sub(began.elapsed());
+            BatchTurn { traffic: self, _batch: batch, commit, patience }
+        };
+        let turn = timeout(PATIENCE, taking).await.ok();
         if turn.is_none() {
             self.back_off().await;
         }

@@ -1,38 +1,44 @@
 //! Statements on a table whose rows a reshard is moving.
 //!
 //! All rows of a key are in one shard: a former one for as long as any is left there, and the new one
-//! after that. Transactions and writes share a turn that keeps the mover out, so for them no key moves.
-//! A lone read takes no turn: it may ask both shards, and the commit gate shows it each move whole.
+//! after that. In a scattered table the same holds for each value of a unique key instead (`write::rivals`).
+//! Writes share a turn that keeps the mover out, so for them no row moves. A transaction that only reads
+//! keeps it from committing. A lone read takes no turn: the commit gate shows it each move whole.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
 
+use super::probes::Probes;
 use super::traffic::Turn;
-use super::{Binding, Executor, Flavour, Job};
-use crate::backend::Connection;
-use crate::catalog::{ColumnKind, ShardKey, Sought, TableInfo};
+use super::{Binding, Executor, Job};
+use crate::catalog::{ShardKey, Sought, TableInfo};
 use crate::config::Isolation;
-use crate::plan::{Action, Route, Shards, SourceId};
-use crate::sql::literal::{Literal, quote_name};
+use crate::plan::{Action, Plan, Route, Shards, SourceId, TableUse};
+use crate::sql::literal::Literal;
 use crate::sql::{RowCells, Scanned};
-use crate::transaction::Use;
-use crate::wire::{Result, SqlError};
-
-const PROBES_PER_QUERY: usize = 200;
+use crate::wire::Result;
 
 /// What a session holds during a reshard.
 pub(super) struct Passage {
-    _turn: Turn,
-    /// The shards that hold the keys which a running statement locks, by the address of its plan.
+    turn: Turn,
+    /// The shards that hold the rows which a running statement locks, by the address of its plan.
     located: Vec<(usize, SourceId, Shards)>,
 }
 
-/// Keys as literals, by the former shard on which each may still be.
-type Probes<'v> = BTreeMap<usize, Vec<&'v [u8]>>;
-
 fn address(job: Job<'_>) -> usize {
     std::ptr::from_ref(job.plan).addr()
+}
+
+fn locks(plan: &Plan) -> bool {
+    !matches!(&plan.action, Action::Read(read) if !read.is_locking)
+}
+
+/// Such a statement finds its rows by locking them, and so needs a transaction around it.
+#[cold]
+pub(super) fn locks_scattered_rows(plan: &Plan) -> bool {
+    let is_sought = |used: &TableUse| used.guarded_routes.iter().any(|(_, route)| !route.is_anywhere());
+    locks(plan) && plan.tables().any(|(_, used)| is_sought(used))
 }
 
 impl Executor {
@@ -41,20 +47,23 @@ impl Executor {
         if let Some(passage) = &mut self.state.passage {
             passage.located.retain(|(plan, ..)| *plan != address(job));
         }
-        let locks = !matches!(&job.plan.action, Action::Read(read) if !read.is_locking);
-        let moving = || job.plan.tables().filter(|(_, used)| used.table.config.is_in_transit);
-        let sees_halves = self.state.variables.isolation == Isolation::ReadUncommitted;
-        // Whatever it reads first, a transaction takes snapshots that a move must not fall between.
-        let needs_turn = match self.links.characteristics() {
-            Some(_) => job.plan.tables().next().is_some(),
-            None => (locks || sees_halves) && moving().next().is_some(),
-        };
-        if job.mode.explains || job.mode.describes || !needs_turn {
+        if job.mode.explains || job.mode.describes || job.plan.tables().next().is_none() {
             return Ok(());
         }
-        if self.state.passage.is_none() {
-            let turn = self.engine.traffic.shared_turn().await;
-            self.state.passage = Some(Box::new(Passage { _turn: turn, located: Vec::new() }));
+        let moving = || job.plan.tables().filter(|(_, used)| used.table.config.is_in_transit);
+        let open = self.links.characteristics().map(|each| each.isolation);
+        // Whether it would wait for a batch's rows, or see them before they are committed.
+        let meets_batches = locks(job.plan)
+            || open == Some(Isolation::Serializable)
+            || open.unwrap_or(self.state.variables.isolation) == Isolation::ReadUncommitted;
+        match (moving().next().is_some(), open) {
+            (true, _) if meets_batches => self.keep_batches_out().await,
+            (true, Some(_)) => self.keep_snapshots_whole(job.source).await,
+            // Its snapshots date from its first statement, and a later one may read a moving table.
+            (false, Some(Isolation::RepeatableRead)) if self.links.in_transaction() => {
+                self.keep_snapshots_whole(job.source).await
+            }
+            _ => {}
         }
         let targets = match &job.plan.action {
             Action::Insert(insert) => std::slice::from_ref(&insert.target),
@@ -64,17 +73,37 @@ impl Executor {
         if moving().any(|(source, used)| targets.contains(&source) && !used.table.is_spread()) {
             self.engine.traffic.copied_writes.fetch_add(1, Ordering::SeqCst);
         }
-        // A miss on the other shard would lock a gap there, and so deadlock with inserts.
-        for (source, _) in moving().filter(|_| locks) {
-            if let Some(shards) = self.locate(job, source).await? {
-                self.state.passage.as_mut().expect("it was just taken").located.push((
-                    address(job),
-                    source,
-                    shards,
-                ));
-            }
+        // A miss on another shard would lock a gap there, and so deadlock with inserts.
+        for (source, used) in moving().filter(|_| locks(job.plan)) {
+            let shards = match used.table.config.is_scattered {
+                true if targets.contains(&source) || locks_plainly_for_update(job) => {
+                    self.locate_rows(job, used).await?
+                }
+                true => None,
+                false => self.locate_keys(job, used).await?,
+            };
+            let passage = self.state.passage.as_mut().expect("it was just taken");
+            passage.located.extend(shards.map(|shards| (address(job), source, shards)));
         }
         Ok(())
+    }
+
+    /// Keeps a reshard from committing a batch until the transaction that begins with `first` ends.
+    pub async fn keep_snapshots_whole(&mut self, first: &Scanned<'_>) {
+        if self.engine.is_resharding && self.state.passage.is_none() {
+            let turn = self.engine.traffic.reading_turn(first.shape).await;
+            self.state.passage = Some(Box::new(Passage { turn, located: Vec::new() }));
+        }
+    }
+
+    async fn keep_batches_out(&mut self) {
+        let traffic = &self.engine.traffic;
+        match &mut self.state.passage {
+            Some(passage) => traffic.widen(&mut passage.turn).await,
+            none => {
+                *none = Some(Box::new(Passage { turn: traffic.writing_turn().await, located: Vec::new() }))
+            }
+        }
     }
 
     /// For the end of each statement.
@@ -106,6 +135,7 @@ impl Executor {
                 .then_some(())?;
             let used = job.plan.sources[0].as_ref()?;
             let key = used.table.key.as_ref().filter(|key| !key.kind().is_timestamp())?;
+            (!used.table.config.is_scattered || key.is_unique()).then_some(())?;
             let [text] = listed_keys(&used.route, job.source)?[..] else { return None };
             let Sought::Either { new, former } = key.seek(&Literal::read(text, job.source.dialect)?) else {
                 return None;
@@ -116,28 +146,59 @@ impl Executor {
     }
 
     /// The shards that hold the listed keys of one source, if any of them is a key that moves.
-    async fn locate(&self, job: Job<'_>, source: SourceId) -> Result<Option<Shards>> {
-        let used = job.plan.sources[source.0].as_ref().expect("the source is a base table");
+    async fn locate_keys(&self, job: Job<'_>, used: &TableUse) -> Result<Option<Shards>> {
         let key = used.table.key.as_ref().filter(|key| !key.kind().is_timestamp());
         let Some((key, literals)) = key.zip(listed_keys(&used.route, job.source)) else { return Ok(None) };
-        let (mut shards, mut moving, mut probes) = (Vec::new(), Vec::new(), Probes::new());
+        let (mut shards, mut moving) = (Vec::new(), BTreeMap::<usize, Vec<_>>::new());
         for text in literals {
             match Literal::read(text, job.source.dialect).map(|literal| key.seek(&literal)) {
                 Some(Sought::Nowhere) => {}
                 Some(Sought::At(shard)) => shards.push(shard),
                 Some(Sought::Either { new, former }) => {
-                    probes.entry(former).or_default().push(text);
-                    moving.push((text, new, former));
+                    let condition = self.same_value(&used.table.columns[key.column], text, false);
+                    moving.entry(former).or_default().push((condition, new));
                 }
                 _ => return Ok(None),
             }
         }
-        for (&former, keys) in &probes {
-            let left = self.committed_keys(&used.table, former, keys).await?;
-            let own = moving.iter().filter(|(.., each)| *each == former);
-            shards.extend(own.map(|(text, new, _)| if left.contains(text) { former } else { *new }));
+        for (&former, keys) in &moving {
+            let conditions: Vec<&[u8]> = keys.iter().map(|(condition, _)| &condition[..]).collect();
+            let left = self.committed(&used.table, former, &conditions).await?;
+            shards.extend(keys.iter().map(|(key, new)| if left.contains(&key[..]) { former } else { *new }));
         }
         Ok((!moving.is_empty()).then(|| Shards::of(shards)))
+    }
+
+    /// Locks the rows of a scattered table that a statement names by a unique key. `None` unless it finds all.
+    async fn locate_rows(&mut self, job: Job<'_>, used: &TableUse) -> Result<Option<Shards>> {
+        let table = &used.table;
+        let tests = |&column: &usize| {
+            let (_, route) = used.guarded_routes.iter().find(|(each, _)| *each == column)?;
+            let test = |value| self.same_value(&table.columns[column], value, false);
+            Some(listed_keys(route, job.source)?.into_iter().map(test).collect::<Vec<_>>())
+        };
+        let named = |key: &[usize]| {
+            let mut tests = key.iter().map(tests).collect::<Option<Vec<_>>>()?;
+            tests.sort_by_key(Vec::len);
+            let (varied, fixed) = (tests.pop()?, tests.concat());
+            let whole = |last| [&fixed[..], &[last]].concat().join(&b" AND "[..]);
+            (fixed.len() == tests.len()).then(|| varied.into_iter().map(whole).collect::<Vec<_>>())
+        };
+        let Some(conditions) = table.guarded_keys().find_map(named) else { return Ok(None) };
+        let routed = table.key.as_ref().filter(|key| !key.kind().is_timestamp());
+        let routed = routed.map_or(Shards::All, |key| used.route.shards(key, table.shards.len(), job.source));
+        let (candidates, mut shards) = (routed.to_ask(table.shards.len()), Vec::new());
+        if candidates.len() == 1 {
+            return Ok(None);
+        }
+        let conditions: Vec<&[u8]> = conditions.iter().map(Vec::as_slice).collect();
+        let mut missing = conditions.clone();
+        for shard in candidates {
+            let (found, _) = self.locked(table, shard, &conditions, true).await?;
+            shards.extend((!found.is_empty()).then_some(shard));
+            missing.retain(|condition| !found.contains(condition));
+        }
+        Ok(missing.is_empty().then(|| Shards::of(shards)))
     }
 
     /// Sends each new row to the former shard of its key instead, if the key is still there.
@@ -149,119 +210,35 @@ impl Executor {
         values: &[Cow<'_, [u8]>],
         shards: &mut [usize],
     ) -> Result<()> {
-        let dialect = self.state.variables.dialect;
-        let is_in_other_zone = key.kind().is_timestamp() && self.state.variables.get("time_zone").is_some();
-        let (mut stored, mut candidates) = (Vec::new(), Vec::new());
-        for (value, &new) in values.iter().zip(&*shards) {
-            let literal = Literal::read(value, &dialect).filter(|_| !is_in_other_zone);
-            let formers = literal.as_ref().and_then(|literal| key.former_shards(literal));
-            let formers = formers.unwrap_or_else(|| (0..table.shards.len()).collect());
-            candidates.push(formers.into_iter().filter(|&shard| shard != new).collect::<Vec<_>>());
-            let is_number = matches!(key.kind(), ColumnKind::Integer { .. } | ColumnKind::Decimal { .. });
-            stored.push(match &literal {
-                Some(literal) if is_number && let Some(rounded) = key.stored(literal) => {
-                    rounded.as_bytes().to_vec()
-                }
-                _ if value.eq_ignore_ascii_case(b"default") => dialect
-                    .charset
-                    .encode(&format!("DEFAULT({})", quote_name(&table.columns[key.column].name)))
-                    .into_owned(),
-                _ => value.to_vec(),
-            });
+        let conditions: Vec<Vec<u8>> =
+            values.iter().map(|value| self.stores(table, key.column, value)).collect();
+        let mut probes = Probes::default();
+        for (row, (value, condition)) in values.iter().zip(&conditions).enumerate() {
+            let formers = self.former_shards(table, value).into_iter().filter(|&shard| shard != shards[row]);
+            formers.for_each(|former| probes.ask(former, condition, row));
         }
-        let mut probes = Probes::new();
-        for (value, formers) in stored.iter().zip(&candidates) {
-            formers.iter().for_each(|&former| probes.entry(former).or_default().push(value));
-        }
-        for (former, keys) in probes {
-            let left = self.held_keys(table, key, former, &keys).await?;
-            let rows = shards.iter_mut().zip(stored.iter().zip(&candidates));
-            for (shard, _) in
-                rows.filter(|(_, (value, formers))| formers.contains(&former) && left.contains(&value[..]))
-            {
-                *shard = former;
-            }
+        for (row, former, _) in self.held(table, probes, key.is_unique()).await? {
+            shards[row] = former;
         }
         Ok(())
     }
 
-    /// Those of `keys` that are on the shard, and stay there until this transaction ends.
-    async fn held_keys<'v>(
-        &mut self,
-        table: &TableInfo,
-        key: &ShardKey,
-        shard: usize,
-        keys: &[&'v [u8]],
-    ) -> Result<HashSet<&'v [u8]>> {
-        // Locking a key that is absent would lock a gap.
-        let seen: Vec<&[u8]> = self.committed_keys(table, shard, keys).await?.into_iter().collect();
-        if seen.is_empty() {
-            return Ok(HashSet::new());
-        }
-        let lock = if key.is_unique() { " FOR UPDATE" } else { " LOCK IN SHARE MODE" };
-        let (queries, host) = (self.probe_queries(table, shard, &seen, lock), table.shards[shard].host);
-        let Self { engine, state, links } = self;
-        let link = links.open(host, &state.setup(engine, host, Flavour::default()), Use::Lock).await?;
-        let mut held = found_keys(links.connection(link), queries, &seen).await?;
-        // One that others still see was deleted by this very transaction, and they wait for it here.
-        let vanished: Vec<&[u8]> = seen.into_iter().filter(|key| !held.contains(key)).collect();
-        held.extend(self.committed_keys(table, shard, &vanished).await?);
-        Ok(held)
-    }
-
-    /// Those of `keys` that are on the shard now, whatever this session's transaction sees.
-    async fn committed_keys<'v>(
-        &self,
-        table: &TableInfo,
-        shard: usize,
-        keys: &[&'v [u8]],
-    ) -> Result<HashSet<&'v [u8]>> {
-        if keys.is_empty() {
-            return Ok(HashSet::new());
-        }
-        let host = table.shards[shard].host;
-        let setup = self.state.setup(&self.engine, host, Flavour::default());
-        let mut connection =
-            self.engine.backends.host(host).serving().await?.staging.lend(&setup, true).await?;
-        connection.arrange(&setup);
-        connection.set_autocommit(true);
-        let mut found = HashSet::new();
-        let queries = self.probe_queries(table, shard, keys, "");
-        for (query, keys) in queries.into_iter().zip(keys.chunks(PROBES_PER_QUERY)) {
-            if self.state.variables.isolation == Isolation::ReadUncommitted {
-                connection.send_quietly("SET TRANSACTION ISOLATION LEVEL READ COMMITTED");
-            }
-            found.extend(found_keys(&mut connection, vec![query], keys).await?);
-        }
-        Ok(found)
-    }
-
-    /// Queries whose one row has a cell for each key, which is NULL if the key is absent.
-    fn probe_queries(&self, table: &TableInfo, shard: usize, keys: &[&[u8]], lock: &str) -> Vec<Vec<u8>> {
-        let column =
-            table.key.as_ref().map(|key| quote_name(&table.columns[key.column].name)).unwrap_or_default();
-        let head = format!("(SELECT 1 FROM {} WHERE {column} <=> ", table.shards[shard].qualified);
-        let head = self.state.variables.dialect.charset.encode(&head);
-        let probe = |key: &&[u8]| [&head[..], key, b" LIMIT 1", lock.as_bytes(), b") AS k"].concat();
-        let query = |keys: &[&[u8]]| {
-            [b"SELECT ", &keys.iter().map(probe).collect::<Vec<_>>().join(&b","[..])[..], b" LIMIT 1"]
-                .concat()
+    /// Where rows that have this value in the placing column may have been stored before the reshard.
+    pub(super) fn former_shards(&self, table: &TableInfo, value: &[u8]) -> Vec<usize> {
+        let variables = &self.state.variables;
+        let is_readable =
+            |key: &&ShardKey| !key.kind().is_timestamp() || variables.get("time_zone").is_none();
+        let known = || {
+            table.key.as_ref().filter(is_readable)?.former_shards(&Literal::read(value, &variables.dialect)?)
         };
-        keys.chunks(PROBES_PER_QUERY).map(query).collect()
+        known().unwrap_or_else(|| (0..table.shards.len()).collect())
     }
 }
 
-async fn found_keys<'v>(
-    connection: &mut Connection,
-    queries: Vec<Vec<u8>>,
-    keys: &[&'v [u8]],
-) -> Result<HashSet<&'v [u8]>> {
-    let mut cells = Vec::new();
-    for query in queries {
-        connection.send(query);
-        cells.extend(connection.rows().await?.pop().ok_or_else(SqlError::malformed)?);
-    }
-    Ok(keys.iter().zip(cells).filter_map(|(key, cell)| cell.and(Some(*key))).collect())
+/// Whether it is a query that waits for an exclusive lock on each of its rows.
+fn locks_plainly_for_update(job: Job<'_>) -> bool {
+    let last = job.source.all().end.saturating_sub(1);
+    matches!(&job.plan.action, Action::Read(read) if read.is_lookup) && job.source.is_word(last, "update")
 }
 
 /// Literals, one of which the key of every wanted row equals.

@@ -39,6 +39,8 @@ pub struct Case {
     pub earlier: Result<Vec<Arrangement>>,
     /// The copies that an unfinished reshard was filling.
     pub filling: Vec<Shard>,
+    /// What the files say, where `table`, `target` and `placing` are those of a detour.
+    pub goal: Option<Placing>,
 }
 
 impl Case {
@@ -54,6 +56,17 @@ impl Case {
 
     pub fn is_edited(&self) -> bool {
         !self.earlier_placings().is_empty()
+    }
+
+    /// Whether a reshard has begun a detour to the layout in the files.
+    pub fn is_on_detour(&self) -> bool {
+        let wanted = self.goal.as_ref().unwrap_or(&self.placing);
+        self.entry.as_ref().is_some_and(|entry| entry.goal.as_ref() == Some(wanted))
+    }
+
+    /// Whether the record says that a reshard to the layout in the files, or one that moves rows, is under way.
+    pub fn is_unfinished(&self) -> bool {
+        self.is_in_transit() || self.is_filling() || self.is_on_detour()
     }
 
     /// Whether a reshard has begun to move its rows.
@@ -139,8 +152,16 @@ impl Layout {
                 let unlisted = || Some(Entry::settled(Placing::single(recorded.default_list?), false));
                 let entry = recorded.tables.get(&lower).cloned().or_else(unlisted);
                 let (earlier, filling) = (Ok(Vec::new()), Vec::new());
-                let mut case =
-                    Case { schema: schema.clone(), table, target, placing, entry, earlier, filling };
+                let mut case = Case {
+                    schema: schema.clone(),
+                    table,
+                    target,
+                    placing,
+                    entry,
+                    earlier,
+                    filling,
+                    goal: None,
+                };
                 let mut read = |placing: &Placing| translator.arrangement(placing, &mut extended, &record);
                 case.earlier = case.earlier_placings().iter().map(&mut read).collect();
                 let filling = case.entry.as_ref().and_then(|entry| read(entry.filling.as_ref()?).ok());

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 use mysql_async::prelude::Queryable;
@@ -18,6 +19,9 @@ use crate::wire::{Cells, Result};
 const READERS: usize = 8;
 /// A socket that is always full would let a scan keep its thread from clients.
 const ROWS_BETWEEN_YIELDS: usize = 256;
+const ROWS_BETWEEN_RESTS: usize = 2000;
+/// Until the timer's next tick.
+const REST: Duration = Duration::from_micros(1);
 
 /// The names of the base tables, by lower-case database and table.
 type Inventory = HashMap<String, HashMap<String, String>>;
@@ -29,6 +33,8 @@ pub struct Cluster {
     settings: Arc<Settings>,
     /// Whether reads include the rows of open transactions.
     pub(super) reads_uncommitted: AtomicBool,
+    /// Whether clients are at work, whose queries should not wait for a core.
+    pub has_clients: Arc<AtomicBool>,
     /// By host; each is read on first need.
     inventories: Vec<OnceCell<Result<Inventory>>>,
 }
@@ -79,6 +85,7 @@ impl Cluster {
             backends,
             settings: Arc::new(settings),
             reads_uncommitted: AtomicBool::new(false),
+            has_clients: Arc::default(),
             inventories,
         }
     }
@@ -114,6 +121,31 @@ impl Cluster {
         connection.send(sql);
         let Reply::Rows = connection.reply().await? else { return Ok(true) };
         read_rows(&mut connection, visit).await
+    }
+
+    pub fn is_shared(&self) -> bool {
+        self.has_clients.load(Ordering::Relaxed)
+    }
+
+    /// Reads the rows of a long result that has begun, and rests in between while there are clients.
+    pub async fn scan(
+        &self,
+        connection: &mut Connection,
+        mut visit: impl FnMut(Cells<'_>) -> Result<()>,
+    ) -> Result<()> {
+        loop {
+            let mut rows = 0;
+            let counted = |cells: Cells<'_>| {
+                rows += 1;
+                visit(cells).map(|()| rows < ROWS_BETWEEN_RESTS)
+            };
+            if read_rows(connection, counted).await? {
+                return Ok(());
+            }
+            if self.is_shared() {
+                tokio::time::sleep(REST).await;
+            }
+        }
     }
 
     /// A small result of UTF-8 text.

@@ -20,7 +20,7 @@ pub struct Guard {
     state: Mutex<State>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct State {
     /// The tables that are not cleared, by lower-case label, each with any objection to it.
     held: HashMap<String, Option<SqlError>>,
@@ -58,6 +58,11 @@ impl Guard {
             tracing::warn!("{note}");
         }
         (state.said, state.record) = (notes, Some(round.layout.record));
+    }
+
+    /// For an engine that serves the same layout as the one that `other` guards.
+    pub fn inherit(&self, other: &Self) {
+        *self.state.lock() = other.state.lock().clone();
     }
 
     pub(super) fn record(&self) -> Option<Record> {

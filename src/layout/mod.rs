@@ -6,6 +6,7 @@
 
 mod cases;
 mod cluster;
+mod detour;
 mod edit;
 mod guard;
 pub mod presence;

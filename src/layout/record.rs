@@ -37,8 +37,14 @@ pub struct Entry {
     pub earlier: Vec<Placing>,
     /// That reshard may have left the rows of one key on two shards.
     pub splits_keys: bool,
+    /// Even so, each row is where one of these placings puts it.
+    #[serde(default)]
+    pub is_traceable: bool,
     /// The copies that an unfinished reshard is filling. They are not read until it ends.
     pub filling: Option<Placing>,
+    /// Where an unfinished reshard will take the table once it has all its rows in one shard.
+    #[serde(default)]
+    pub goal: Option<Placing>,
 }
 
 /// Two placings of one record are alike exactly if they are equal.
@@ -85,7 +91,15 @@ pub struct Arrangement {
 
 impl Entry {
     pub fn settled(placing: Placing, is_sampled: bool) -> Self {
-        Self { placing, is_sampled, earlier: Vec::new(), splits_keys: false, filling: None }
+        Self {
+            placing,
+            is_sampled,
+            earlier: Vec::new(),
+            splits_keys: false,
+            is_traceable: false,
+            filling: None,
+            goal: None,
+        }
     }
 }
 
@@ -239,7 +253,9 @@ impl Record {
         for schema in self.schemas.values() {
             lists.extend(schema.default_list);
             for entry in schema.tables.values() {
-                for placing in entry.earlier.iter().chain(&entry.filling).chain([&entry.placing]) {
+                for placing in
+                    entry.earlier.iter().chain(&entry.filling).chain(&entry.goal).chain([&entry.placing])
+                {
                     lists.insert(placing.list);
                     if let Rule::Key { function, .. } = placing.rule {
                         functions.insert(function);

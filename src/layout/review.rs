@@ -57,7 +57,7 @@ impl Layout {
     /// It changes nothing.
     pub async fn judge(&self, case: &Case) -> Verdict {
         match case {
-            _ if case.is_in_transit() || case.is_filling() => Verdict::Unfinished,
+            _ if case.is_unfinished() => Verdict::Unfinished,
             _ if case.needs_no_look() => Verdict::Fits { is_sampled: true },
             _ => self.look(case).await.unwrap_or_else(Verdict::Unknown),
         }

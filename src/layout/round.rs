@@ -36,15 +36,16 @@ impl Round {
         // A start cannot wait for a backend to come back, but a reload can be tried again.
         let can_wait =
             |error: &SqlError| running.is_none() && error.is(ErrorKind::ER_CONNECT_TO_FOREIGN_DATA_SOURCE);
-        let layout = match Layout::open_or(config, backends, running.and_then(Guard::record)).await {
+        let mut layout = match Layout::open_or(config, backends, running.and_then(Guard::record)).await {
             Ok(layout) => layout,
             Err(error) if can_wait(&error) => Layout::unheard_of(config, backends, &error),
             Err(error) => return Err(Refusal(vec![error.text().into_owned()])),
         };
+        layout.follow_detours().map_err(|error| Refusal(vec![error.text().into_owned()]))?;
         let deadline = Instant::now() + SAMPLING_TIME;
         let mut round = Self::run(layout, |case| {
             case.is_edited()
-                || case.is_in_transit()
+                || case.is_unfinished()
                 || case.target.shards.len() <= SAMPLED_SHARDS && Instant::now() < deadline
         })
         .await;

@@ -47,8 +47,10 @@ impl Homes {
         match &self.key {
             Some(key) if !key.function.moves_with_clock() || !self.sites.contains(&here) => {
                 let text = String::from_utf8_lossy(printed);
-                Ok(self.sites
-                    [key.place(&if text == "NULL" { text.into() } else { key.of_printed(&text) })?])
+                // The server prints an integer as it is placed, unless it pads it with zeros.
+                let is_plain = matches!(key.kind(), ColumnKind::Integer { .. }) && !text.starts_with('0');
+                let text = if text == "NULL" || is_plain { text } else { key.of_printed(&text).into() };
+                Ok(self.sites[key.place(&text)?])
             }
             _ => Ok(if self.sites.contains(&here) { here } else { self.sites[0] }),
         }
@@ -132,6 +134,19 @@ impl Subject {
         self.definition.indexes.iter().any(|index| index.columns[0] == column)
     }
 
+    /// The columns of a unique key that holds no NULL.
+    pub fn identity(&self) -> Option<&[usize]> {
+        let Definition { columns, indexes } = &self.definition;
+        let mut keys = indexes.iter().filter(|index| index.is_unique).map(|index| &index.columns[..]);
+        keys.find(|key| key.iter().all(|&column| !columns[column].is_nullable))
+    }
+
+    pub fn is_unique(&self, column: usize) -> bool {
+        let mut indexes = self.definition.indexes.iter();
+        !self.definition.columns[column].is_nullable
+            && indexes.any(|index| index.is_unique && index.columns == [column])
+    }
+
     /// Whether every arrangement places rows by the same column.
     pub fn keeps_key_column(&self) -> bool {
         self.earlier.iter().all(|each| match (&each.rule, &self.target.rule) {
@@ -201,7 +216,9 @@ impl Subject {
             Rule::Single | Rule::Global => "''".to_owned(),
             Rule::Key { column, .. } => {
                 let column = &self.definition.columns[self.column(column)?];
-                printed_key(column, &format!("t{depth}.{}", quote_name(&column.name)))
+                // Without an alias where it needs none, since a DELETE cannot have one.
+                let alias = if depth == 0 { String::new() } else { format!("t{depth}.") };
+                printed_key(column, &(alias + &quote_name(&column.name)))
             }
             Rule::Follows { join_key, parent_key, .. } => {
                 let Some((parent, beside)) = self.parent_beside(site) else { return Ok("NULL".to_owned()) };

@@ -91,8 +91,7 @@ impl ChangePlan {
         targets.dedup();
         let table = |source: SourceId| bound.at(source).table().expect("only base tables are kept");
         let changes_key = |(column, value): &(ColumnId, &Expr)| {
-            let table = bound.at(column.source).table().filter(|table| table.is_spread());
-            table.is_some_and(|table| table.placing_column() == Some(column.index))
+            bound.at(column.source).table().is_some_and(|table| table.moves_by(column.index))
                 && bound.column(value) != Some(*column)
         };
         let literal = |value: &Expr| {
@@ -254,7 +253,9 @@ impl Rewriter<'_, '_> {
             table.row_identity().map_or_else(|| (0..table.columns.len()).collect(), <[usize]>::to_vec);
         let copies =
             (is_joined && table.row_identity().is_none()).then(|| self.count_copies(source, logical));
-        columns.extend(table.placing_column().filter(|column| !columns.contains(column)));
+        for column in table.placing_column().into_iter().chain(table.guarded_keys().flatten().copied()) {
+            columns.extend((!columns.contains(&column)).then_some(column));
+        }
         let alias = quote_name(&bound.at(source).alias);
         let select = |column: usize| {
             (column, self.select(format!("{alias}.{}", quote_name(&table.columns[column].name)).into()))
@@ -283,8 +284,7 @@ impl Rewriter<'_, '_> {
             let is_local = bound.references_in(value.span).all(is_own)
                 && !value.has(&|part| part.query.is_some())
                 && self.effects.is_repeatable(value);
-            let is_key = table.is_spread() && table.placing_column() == Some(column.index)
-                || table.is_parent_key(column.index);
+            let is_key = table.moves_by(column.index) || table.is_parent_key(column.index);
             let new_value = if is_default || is_local && !is_key {
                 NewValue::Computed(self.unqualified(value))
             } else {

@@ -89,6 +89,8 @@ pub struct TableUse {
     pub name: TableName,
     pub table: Arc<TableInfo>,
     pub route: Route,
+    /// The conditions on each column of [`TableInfo::guarded_keys`].
+    pub guarded_routes: Vec<(usize, Route)>,
 }
 
 #[derive(Debug)]
@@ -224,7 +226,16 @@ fn table_use(
             format!("Table '{}' has ruleRequired set: add a condition on its sharding column", table.name);
         return Err(SqlError::new(ErrorKind::ER_UPDATE_WITHOUT_KEY_IN_SAFE_MODE, message));
     }
-    Ok(Some(TableUse { name: name.clone(), table: table.clone(), route: Route::of(bound, id) }))
+    let route_of = |&index: &usize| {
+        (index, Route::of_column(bound, bound::ColumnId { source: id, index }, &|_| false, &mut Vec::new()))
+    };
+    let guarded_routes = table.guarded_keys().flatten().map(route_of).collect();
+    Ok(Some(TableUse {
+        name: name.clone(),
+        table: table.clone(),
+        route: Route::of(bound, id),
+        guarded_routes,
+    }))
 }
 
 fn draw_from_sequences(bound: &Bound<'_>) -> Result<Option<Action>, SqlError> {

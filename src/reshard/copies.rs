@@ -1,11 +1,13 @@
 //! Tables that each shard holds whole. A new copy is made equal to the one in force, and read only then.
 
 use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
 
 use super::Progress;
 use super::job::{Job, Load, Speller};
 use crate::backend::Step;
 use crate::catalog::configured_table;
+use crate::config::{Config, Schema};
 use crate::layout::Cluster;
 use crate::wire::{Cells, Result};
 
@@ -32,9 +34,8 @@ impl Job {
             if differing.is_empty() {
                 continue;
             }
-            let filter =
-                format!("WHERE {group} IN ({})", differing.into_iter().collect::<Vec<_>>().join(","));
-            self.copy(cluster, site, &filter, progress).await?;
+            let filter = format!("{group} IN ({})", differing.into_iter().collect::<Vec<_>>().join(","));
+            self.copy(cluster, site, filter.as_bytes(), progress).await?;
         }
         Ok(())
     }
@@ -54,16 +55,21 @@ impl Job {
         Ok(cluster.texts(self.table(site), &sql).await?.into_iter().collect())
     }
 
-    async fn copy(&self, cluster: &Cluster, site: usize, filter: &str, progress: &Progress) -> Result<()> {
+    /// Makes the rows of a new copy that meet `filter` those of the copy in force.
+    pub async fn copy(
+        &self,
+        cluster: &Cluster,
+        site: usize,
+        filter: &[u8],
+        progress: &Progress,
+    ) -> Result<()> {
         let (subject, source) = (&self.subject, self.table(self.subject.model));
         let (mut reader, mut writer) =
             (cluster.connect(source).await?, cluster.connect(self.table(site)).await?);
-        writer.execute(format!("DELETE FROM {} {filter}", self.table(site).qualified)).await?;
-        reader.send(format!(
-            "SELECT {} {} {filter}",
-            self.values_sql(&subject.stored_columns()),
-            subject.source_sql(subject.model)
-        ));
+        let delete = format!("DELETE FROM {} WHERE ", self.table(site).qualified);
+        writer.execute([delete.as_bytes(), filter].concat()).await?;
+        let (values, from) = (self.values_sql(&subject.stored_columns()), subject.source_sql(subject.model));
+        reader.send([format!("SELECT {values} {from} WHERE ").as_bytes(), filter].concat());
         reader.reply().await?;
         let (speller, most) =
             (Speller::of(&reader, cluster, source).await?, ROWS_PER_STATEMENT.min(progress.largest_batch()));
@@ -86,15 +92,22 @@ impl Job {
         Ok(())
     }
 
-    /// Empties the copies that are no longer in force, unless another schema serves them.
-    pub async fn empty_old_copies(&self, cluster: &Cluster) -> Result<()> {
-        for site in self.subject.existing().into_iter().filter(|&site| !self.subject.is_kept(site)) {
+    /// The copies that the target does not have, each with any schema that serves it under `config` even so.
+    pub fn old_copies<'c>(&self, config: &'c Config) -> Vec<(usize, Option<&'c str>)> {
+        let user = |site: usize| {
+            let serves = |schema: &&Arc<Schema>| {
+                let namesake = configured_table(schema, &self.table(site).name);
+                namesake.is_some_and(|each| each.shards.contains(&self.subject.sites[site].shard))
+            };
+            (site, config.schemas.iter().find(serves).map(|schema| &schema.name[..]))
+        };
+        self.subject.existing().into_iter().filter(|&site| !self.subject.is_kept(site)).map(user).collect()
+    }
+
+    /// Empties those that nothing serves.
+    pub async fn empty_old_copies(&self, cluster: &Cluster, config: &Config) -> Result<()> {
+        for (site, _) in self.old_copies(config).into_iter().filter(|(_, user)| user.is_none()) {
             let table = self.table(site);
-            let mut namesakes =
-                cluster.config.schemas.iter().filter_map(|schema| configured_table(schema, &table.name));
-            if namesakes.any(|each| each.shards.contains(&self.subject.sites[site].shard)) {
-                continue;
-            }
             let (mut connection, delete) =
                 (cluster.connect(table).await?, format!("DELETE FROM {} LIMIT 10000", table.qualified));
             while connection.execute(&delete).await?.affected > 0 {}

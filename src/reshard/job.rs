@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::picker::Picker;
 use crate::backend::Connection;
 use crate::catalog::PhysicalTable;
 use crate::config::NodeId;
@@ -21,8 +22,10 @@ pub struct Job {
     pub homes: Homes,
     /// The jobs whose rows go along with this one's.
     pub followers: Vec<Follower>,
-    /// The columns by which a batch picks its rows.
-    pub handle: Vec<usize>,
+    /// What a batch picks its rows by.
+    pub picker: Picker,
+    /// Whether its rows move one by one, and not with the others of their key or with their parent.
+    pub is_scattered: bool,
 }
 
 pub struct Follower {
@@ -31,15 +34,10 @@ pub struct Follower {
     pub parent_key: usize,
 }
 
-/// The values of a handle's columns, as literals.
-pub type Handle = Vec<Vec<u8>>;
-
 impl Job {
     pub fn new(case: usize, subject: Subject) -> Result<Self> {
-        let mut job =
-            Self { case, homes: subject.homes()?, subject, followers: Vec::new(), handle: Vec::new() };
-        job.handle = job.row_handle();
-        Ok(job)
+        let (homes, picker) = (subject.homes()?, Picker::of_rows(&subject));
+        Ok(Self { case, homes, subject, followers: Vec::new(), picker, is_scattered: false })
     }
 
     /// Whether every arrangement has all its rows in each shard, so that it is copied and not split.
@@ -64,16 +62,6 @@ impl Job {
         })
     }
 
-    /// A unique key without NULLs, else the key column, else any.
-    pub fn row_handle(&self) -> Vec<usize> {
-        let definition = &self.subject.definition;
-        let is_identity =
-            |columns: &&Vec<usize>| columns.iter().all(|&column| !definition.columns[column].is_nullable);
-        let mut unique =
-            definition.indexes.iter().filter(|index| index.is_unique).map(|index| &index.columns);
-        unique.find(is_identity).cloned().unwrap_or_else(|| vec![self.key_column().unwrap_or(0)])
-    }
-
     pub fn table(&self, site: usize) -> &PhysicalTable {
         &self.subject.sites[site].table
     }
@@ -92,24 +80,6 @@ impl Job {
             .map(|&column| quote_name(&self.subject.definition.columns[column].name))
             .collect::<Vec<_>>()
             .join(",")
-    }
-
-    /// The condition for the rows that have one of these values in `columns`.
-    pub fn filter(&self, columns: &[usize], handles: &[Handle]) -> Vec<u8> {
-        let name = |column: &usize| self.names_sql(&[*column]).into_bytes();
-        if let [column] = columns {
-            let values: Vec<&[u8]> = handles.iter().map(|handle| &handle[0][..]).collect();
-            let null =
-                values.contains(&&b"NULL"[..]).then(|| [b" OR ", &name(column)[..], b" IS NULL"].concat());
-            return [&name(column)[..], b" IN (", &values.join(&b","[..]), b")", &null.unwrap_or_default()]
-                .concat();
-        }
-        let names: Vec<Vec<u8>> = columns.iter().map(name).collect();
-        let one = |handle: &Handle| {
-            let tests = names.iter().zip(handle).map(|(name, value)| [name, &b"="[..], value].concat());
-            tests.collect::<Vec<_>>().join(&b" AND "[..])
-        };
-        handles.iter().map(one).collect::<Vec<_>>().join(&b" OR "[..])
     }
 }
 

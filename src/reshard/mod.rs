@@ -4,15 +4,20 @@
 //! batches, so the rows themselves are the only state: a run that was killed is simply run again.
 
 mod batch;
+mod changelog;
 mod collisions;
 mod copies;
 mod job;
 mod mover;
 mod obstacles;
+mod outlook;
+mod pace;
+mod picker;
 mod plan;
 mod progress;
 mod strays;
 mod survey;
+mod sweep;
 mod verify;
 
 pub use mover::Mover;

@@ -3,7 +3,7 @@
 use mysql_async::Value;
 
 use super::job::Job;
-use crate::catalog::{ColumnKind, Definition};
+use crate::catalog::{ColumnKind, Definition, INTERNAL_PREFIX};
 use crate::layout::{Cluster, Subject, concurrently};
 use crate::sql::literal::quote_name;
 use crate::wire::{ErrorKind, Result};
@@ -75,7 +75,8 @@ async fn side_effects(cluster: &Cluster, job: &Job, site: usize) -> Result<Vec<S
         (
             format!(
                 "SELECT trigger_name FROM information_schema.triggers WHERE event_object_schema = {database} \
-                 AND event_object_table = {name} AND (event_manipulation <> 'UPDATE' OR {is_growing})"
+                 AND event_object_table = {name} AND (event_manipulation <> 'UPDATE' OR {is_growing}) \
+                 AND INSTR(trigger_name, '{INTERNAL_PREFIX}') <> 1"
             ),
             "the trigger",
             "drop it, and create it again afterwards",

@@ -1,40 +1,47 @@
 //! A reshard from the layout in force to the one in the files: what it takes, and its steps.
 
-use std::fmt;
 use std::sync::Arc;
 
-use indicatif::HumanCount;
-
+use super::changelog::Changelog;
 use super::collisions::first_collision;
 use super::job::{Job, arrange_families};
 use super::obstacles::obstacles;
+use super::outlook::Outlook;
+use super::picker::Picker;
 use super::survey::Survey;
 use super::{Mover, Progress};
 use crate::backend::Backends;
 use crate::config::Config;
-use crate::layout::{Case, Entry, Layout, Rule, Verdict, concurrently, failure};
+use crate::layout::{Case, Entry, Layout, Verdict, concurrently, failure};
 use crate::wire::Result;
 
-/// The rows of a key move together, while writers wait.
-const LARGEST_KEY: u64 = 20_000;
-/// Without an index on the key, each batch scans its shard while writers wait.
-const LARGEST_UNINDEXED_SHARD: u64 = 100_000;
+/// The rows of a key move together, while writers wait, up to this many.
+const LARGEST_KEY: u64 = 5_000;
+/// Without an index on the key, a batch of whole keys scans its shard while writers wait.
+const LARGEST_UNINDEXED_SHARD: u64 = 20_000;
+/// A table of up to this many rows is compared with its new copies while clients are held.
+const LARGEST_COMPARED_TABLE: u64 = 20_000;
 
+/// Where a table takes a detour, its steps are those up to the one shard, and another plan must follow.
 pub struct Plan {
     pub layout: Layout,
     jobs: Vec<Job>,
-    /// By job.
-    surveys: Vec<Survey>,
-    /// By job, why a proxy cannot serve it while its rows move.
-    needs_stop: Vec<Option<String>>,
+    /// The jobs whose rows may be in any shard.
+    untraceable: Vec<usize>,
+    /// For the whole way to the layout in the files.
+    pub outlook: Outlook,
     /// Why it must not begin.
     pub obstacles: Vec<String>,
+    /// Whether a table that is copied is better followed by a changelog than compared once more.
+    pub has_large_copies: bool,
+    is_due: bool,
 }
 
 impl Plan {
-    /// Changes nothing. `is_online` says whether a proxy is to serve meanwhile.
-    pub async fn make(config: &Config, backends: &Arc<Backends>, is_online: bool) -> Result<Self> {
-        let layout = Layout::open(config, backends).await?;
+    /// Changes nothing.
+    pub async fn make(config: &Config, backends: &Arc<Backends>, progress: &Progress) -> Result<Self> {
+        let mut layout = Layout::open(config, backends).await?;
+        layout.cluster.has_clients = progress.has_clients.clone();
         layout.require_every_host()?;
         let verdicts = concurrently(layout.cases.iter().map(|case| layout.judge(case)).collect()).await;
         let is_due = |(case, verdict): (&Case, &Verdict)| match verdict {
@@ -43,34 +50,69 @@ impl Plan {
             Verdict::Fits { .. } | Verdict::HasStrays(_) => Ok(!case.filling.is_empty()),
         };
         let due: Vec<bool> = layout.cases.iter().zip(&verdicts).map(is_due).collect::<Result<_>>()?;
+        let (jobs, untraceable, outlook, obstacles, has_large_copies) = Default::default();
+        let mut plan = Self {
+            layout,
+            jobs,
+            untraceable,
+            outlook,
+            obstacles,
+            has_large_copies,
+            is_due: due.contains(&true),
+        };
+        if !plan.is_due {
+            return Ok(plan);
+        }
+        let detours = plan.layout.needed_detours();
+        for &case in &detours {
+            plan.foresee(case).await?;
+        }
+        detours.into_iter().try_for_each(|case| plan.layout.take_detour(case))?;
+        let layout = &plan.layout;
         // An edited table that fits now may get rows before the switch.
         let is_moving = |index: usize| due[index] || layout.cases[index].is_edited();
-        let mut jobs = Vec::new();
-        for (index, case) in layout.cases.iter().enumerate().filter(|_| due.contains(&true)) {
+        for (index, case) in layout.cases.iter().enumerate() {
             let mut ancestors = std::iter::successors(Some(index), |&each| layout.parent_of(each));
             if ancestors.any(is_moving)
                 && let Some(subject) = layout.subject(case).await?
             {
-                jobs.push(Job::new(index, subject)?);
+                plan.jobs.push(Job::new(index, subject)?);
             }
         }
-        arrange_families(&mut jobs, &layout);
-        let mut plan =
-            Self { layout, jobs, surveys: Vec::new(), needs_stop: Vec::new(), obstacles: Vec::new() };
+        arrange_families(&mut plan.jobs, &plan.layout);
         for index in 0..plan.jobs.len() {
             let is_misfit = matches!(verdicts[plan.jobs[index].case], Verdict::Misfit(_));
-            plan.examine(index, is_online, is_misfit).await?;
+            plan.examine(index, is_misfit).await?;
         }
+        let scattered: Vec<bool> = plan.jobs.iter().map(|job| job.is_scattered).collect();
+        plan.jobs.iter_mut().for_each(|job| job.followers.retain(|follower| !scattered[follower.job]));
         Ok(plan)
     }
 
-    async fn examine(&mut self, index: usize, is_online: bool, is_misfit: bool) -> Result<()> {
+    /// Looks at the far end of a detour, so that nothing stands in the way half way.
+    async fn foresee(&mut self, case: usize) -> Result<()> {
+        let Some(subject) = self.layout.subject(&self.layout.cases[case]).await? else { return Ok(()) };
+        let (job, cluster) = (Job::new(case, subject)?, &self.layout.cluster);
+        let survey = Survey::of_detour(cluster, &job, &self.layout.cases[case]).await?;
+        let found = [obstacles(cluster, &job).await?, survey.obstacles()].concat();
+        self.outlook.add(&job, &survey);
+        self.object(&job.subject.label, found);
+        Ok(())
+    }
+
+    async fn examine(&mut self, index: usize, is_misfit: bool) -> Result<()> {
         let (job, cluster) = (&self.jobs[index], &self.layout.cluster);
         let (subject, case) = (&job.subject, &self.layout.cases[job.case]);
-        let mut found = obstacles(cluster, job).await?;
         let survey = Survey::of(cluster, job).await?;
-        found.extend(survey.unplaced.iter().map(|cause| format!("{cause}; extend the rule")));
+        let mut found = [obstacles(cluster, job).await?, survey.obstacles()].concat();
         if job.is_whole() {
+            self.has_large_copies |= survey.now[subject.model] > LARGEST_COMPARED_TABLE;
+            for (site, user) in job.old_copies(&self.layout.target_config()) {
+                let (copy, user) = (&subject.sites[site].label, user.filter(|_| case.goal.is_some()));
+                found.extend(
+                    user.map(|user| format!("schema {user} serves its copy on {copy}; change it there too")),
+                );
+            }
             let is_foreign =
                 |&site: &usize| survey.now[site] > 0 && !case.filling.contains(&subject.sites[site].shard);
             for site in job.new_copies().into_iter().filter(is_foreign) {
@@ -81,50 +123,49 @@ impl Plan {
                     ));
                 }
             }
-        } else if subject.earlier.iter().chain([&subject.target]).any(|each| each.rule == Rule::Global) {
-            found.push("a table cannot change between global and sharded in one step; reshard it to one dataNode first".into());
         } else if !case.filling.is_empty() {
             found.push("an earlier reshard of it is unfinished; finish or reverse that one first".into());
         } else if survey.moving > 0 {
             found.extend(first_collision(cluster, job, is_misfit).await?);
         }
+        if case.goal.is_none() {
+            self.outlook.add(job, &survey);
+        }
+        let begun = case.entry.as_ref().filter(|entry| entry.splits_keys);
+        if is_misfit || begun.is_some_and(|entry| !entry.is_traceable) {
+            self.untraceable.push(index);
+        }
         let key = job.key_column().filter(|_| !job.is_whole());
-        let is_unindexed = key.is_some_and(|key| !subject.is_indexed(key));
-        let needs_stop = match () {
-            () if is_misfit => Some("its rows follow no recorded rule".to_owned()),
-            () if case.entry.as_ref().is_some_and(|entry| entry.splits_keys) => {
-                Some("its reshard was begun with the proxy stopped".to_owned())
-            }
-            () if let Err(cause) = self.layout.transit_table(job.case) => Some(cause.to_owned()),
-            () if survey.largest_key > LARGEST_KEY => {
-                Some(format!("one key has more than {} rows", HumanCount(LARGEST_KEY)))
-            }
-            () if is_unindexed && survey.now.iter().any(|&rows| rows > LARGEST_UNINDEXED_SHARD) => {
-                Some("no index begins with its key column".to_owned())
-            }
-            () => None,
-        };
-        if let Some(cause) = needs_stop.as_ref().filter(|_| is_online) {
-            found.push(format!(
-                "it cannot move while a proxy serves it, since {cause}; run `mycat-rs stop` first"
-            ));
+        let is_scattered = !job.is_whole()
+            && (is_misfit
+                || !self.layout.keeps_keys_whole(job.case)
+                || survey.largest_key > LARGEST_KEY
+                || key.is_some_and(|key| !subject.is_indexed(key))
+                    && survey.now.iter().any(|&rows| rows > LARGEST_UNINDEXED_SHARD));
+        let (label, picker) = (subject.label.clone(), key.map(|key| Picker::of_key(subject, key)));
+        self.object(&label, found);
+        let job = &mut self.jobs[index];
+        job.is_scattered = is_scattered;
+        if let Some(picker) = picker.filter(|_| !is_scattered) {
+            job.picker = picker;
         }
-        self.obstacles.extend(found.into_iter().map(|text| format!("Table {}: {text}", subject.label)));
-        if let (Some(key), None) = (key, &needs_stop) {
-            self.jobs[index].handle = vec![key];
-        }
-        self.surveys.push(survey);
-        self.needs_stop.push(needs_stop);
         Ok(())
+    }
+
+    fn object(&mut self, label: &str, found: Vec<String>) {
+        for text in found.into_iter().map(|text| format!("Table {label}: {text}")) {
+            self.obstacles.extend((!self.obstacles.contains(&text)).then_some(text));
+        }
     }
 
     /// Whether the rows are where the files put them.
     pub fn is_empty(&self) -> bool {
-        self.jobs.is_empty()
+        !self.is_due
     }
 
-    pub fn moving_rows(&self) -> u64 {
-        self.surveys.iter().map(|survey| survey.moving).sum()
+    /// Whether it ends with the layout in the files.
+    pub fn is_last(&self) -> bool {
+        self.layout.cases.iter().all(|case| case.goal.is_none())
     }
 
     pub fn has_copies(&self) -> bool {
@@ -144,7 +185,7 @@ impl Plan {
         for job in &mut self.jobs {
             job.subject.create_missing(&self.layout.cluster).await?;
         }
-        for (job, needs_stop) in self.jobs.iter_mut().zip(&self.needs_stop) {
+        for (index, job) in self.jobs.iter_mut().enumerate() {
             job.subject.learn_of_parents();
             let case = &self.layout.cases[job.case];
             let (mut earlier, settled) =
@@ -156,10 +197,21 @@ impl Plan {
                 (true, None) => continue,
                 (false, _) => {
                     earlier.extend(earlier.is_empty().then(|| case.placing.clone()));
-                    Entry { earlier, splits_keys: needs_stop.is_some(), ..settled }
+                    let is_traceable = !self.untraceable.contains(&index);
+                    Entry { earlier, splits_keys: job.is_scattered, is_traceable, ..settled }
                 }
             };
             self.layout.enter(job.case, entry);
+        }
+        for index in 0..self.layout.cases.len() {
+            let case = &self.layout.cases[index];
+            let has_job = self.jobs.iter().any(|job| job.case == index);
+            let entry = match &case.entry {
+                Some(entry) if has_job || case.goal.is_none() => entry.clone(),
+                None if case.goal.is_none() => continue,
+                _ => Entry::settled(case.placing.clone(), false),
+            };
+            self.layout.enter(index, Entry { goal: case.goal.clone(), ..entry });
         }
         self.layout.save().await
     }
@@ -179,17 +231,47 @@ impl Plan {
         Ok(())
     }
 
+    /// Has the changes to copied tables listed from now on. No transaction may be open.
+    pub async fn log_changes(&self) -> Result<()> {
+        for job in self.jobs.iter().filter(|job| !job.new_copies().is_empty()) {
+            if let Some(log) = Changelog::of(&self.layout.cluster, job) {
+                log.create().await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Like [`Self::fill_copies`], for copies that were filled after [`Self::log_changes`].
+    pub async fn catch_up(&self) -> Result<()> {
+        for job in self.jobs.iter().filter(|job| job.is_whole() && !job.new_copies().is_empty()) {
+            match Changelog::of(&self.layout.cluster, job) {
+                Some(log) => log.catch_up().await?,
+                None => job.fill_copies(&self.layout.cluster, &Progress::new(None)).await?,
+            }
+        }
+        Ok(())
+    }
+
+    /// For before [`Self::finish`]: the changelogs of this run and of any that was killed. No transaction may be open.
+    pub async fn remove_changelogs(&self) -> Result<()> {
+        for log in self.jobs.iter().filter_map(|job| Changelog::of(&self.layout.cluster, job)) {
+            log.remove().await?;
+        }
+        Ok(())
+    }
+
     /// Puts the files' layout in force.
     pub async fn finish(&mut self) -> Result<()> {
         for index in 0..self.layout.cases.len() {
             let (case, job) = (&self.layout.cases[index], self.jobs.iter().find(|job| job.case == index));
-            if job.is_some() || case.is_edited() || case.is_in_transit() || case.entry.is_none() {
+            if job.is_some() || case.is_edited() || case.is_unfinished() || case.entry.is_none() {
                 // Old copies stay on record until they are emptied.
                 let recorded = case.entry.as_ref().and_then(|entry| entry.filling.clone());
                 let old = case.earlier_placings().into_iter().next().or(recorded);
                 let filling = old.filter(|_| job.is_some_and(Job::is_whole));
-                self.layout
-                    .enter(index, Entry { filling, ..Entry::settled(case.placing.clone(), job.is_some()) });
+                let settled = Entry::settled(case.placing.clone(), job.is_some());
+                self.layout.enter(index, Entry { filling, goal: case.goal.clone(), ..settled });
+                self.layout.cases[index].earlier = Ok(Vec::new());
             }
         }
         self.layout.enter_default_nodes();
@@ -199,35 +281,11 @@ impl Plan {
     /// For when nothing reads the old copies of whole tables any more.
     pub async fn clean_up(&mut self) -> Result<()> {
         for job in self.jobs.iter().filter(|job| job.is_whole()) {
-            job.empty_old_copies(&self.layout.cluster).await?;
-            self.layout.enter(job.case, Entry::settled(self.layout.cases[job.case].placing.clone(), true));
+            job.empty_old_copies(&self.layout.cluster, &self.layout.target_config()).await?;
+            let Case { placing, goal, .. } = &self.layout.cases[job.case];
+            self.layout
+                .enter(job.case, Entry { goal: goal.clone(), ..Entry::settled(placing.clone(), true) });
         }
         self.layout.save().await
-    }
-}
-
-/// Rows per shard, now and afterwards.
-impl fmt::Display for Plan {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (job, survey) in self.jobs.iter().zip(&self.surveys) {
-            let (subject, moving) = (&job.subject, HumanCount(survey.moving));
-            match survey.now.iter().sum::<u64>() {
-                _ if job.is_whole() => writeln!(f, "{}: {moving} rows are copied", subject.label)?,
-                all => {
-                    let share = 100.0 * survey.moving as f64 / all.max(1) as f64;
-                    writeln!(f, "{}: {moving} of {} rows move ({share:.1}%)", subject.label, HumanCount(all))?
-                }
-            }
-            let width =
-                subject.sites.iter().map(|site| site.label.len()).max().unwrap_or(0).max("shard".len());
-            writeln!(f, "  {:width$} {:>14} {:>14}", "shard", "now", "after")?;
-            for (index, site) in subject.sites.iter().enumerate() {
-                let [now, after] =
-                    [survey.now[index], survey.after[index]].map(|rows| HumanCount(rows).to_string());
-                let remark = if !site.exists && subject.is_kept(index) { "  (new table)" } else { "" };
-                writeln!(f, "  {:width$} {now:>14} {after:>14}{remark}", site.label)?;
-            }
-        }
-        Ok(())
     }
 }

@@ -1,11 +1,14 @@
 //! What a run tells its operator, and what the operator asks of it.
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep_until};
 
+use super::outlook::Outlook;
 use crate::layout::failure;
 use crate::wire::Result;
 
@@ -13,6 +16,8 @@ use crate::wire::Result;
 const BATCHES_A_SECOND: u64 = 10;
 
 pub struct Progress {
+    /// Set while clients are at work, to whom the run then gives way.
+    pub has_clients: Arc<AtomicBool>,
     rows_a_second: Option<u64>,
     state: Mutex<State>,
 }
@@ -37,7 +42,7 @@ pub struct Snapshot {
 impl Progress {
     pub fn new(rows_a_second: Option<u64>) -> Self {
         let state = State { snapshot: Snapshot::default(), paid_until: Instant::now(), unwatched_at: None };
-        Self { rows_a_second, state: Mutex::new(state) }
+        Self { has_clients: Arc::default(), rows_a_second, state: Mutex::new(state) }
     }
 
     pub fn snapshot(&self) -> Snapshot {
@@ -46,6 +51,11 @@ impl Progress {
 
     pub fn update(&self, change: impl FnOnce(&mut Snapshot)) {
         change(&mut self.state.lock().snapshot);
+    }
+
+    /// Only the first plan counts, since it covers the others.
+    pub fn announce(&self, outlook: &Outlook) {
+        self.state.lock().snapshot.plan.get_or_insert((outlook.text.clone(), outlook.moving_rows));
     }
 
     /// Says something once.
@@ -60,7 +70,7 @@ impl Progress {
 
     pub fn go_on(&self) -> Result<()> {
         match self.state.lock().unwatched_at.is_some_and(|at| at <= Instant::now()) {
-            true => Err(failure("stopped, since its command has ended; run `mycat-rs reshard` to go on")),
+            true => Err(failure("stopped, since its command has ended; run that again to go on")),
             false => Ok(()),
         }
     }

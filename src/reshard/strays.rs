@@ -13,6 +13,8 @@ pub struct Stray {
     pub printed: String,
     pub rows: u64,
     pub home: usize,
+    /// Its home once the parent is at its own.
+    pub last_home: usize,
 }
 
 /// Those whose parent is in another shard. A row that has no parent stays, unless its shard is to go.
@@ -29,7 +31,7 @@ pub async fn strays(cluster: &Cluster, job: &Job, site: usize) -> Result<Vec<Str
     };
     let mut connection = cluster.connect(table).await?;
     connection.send(format!(
-        "SELECT t0.{join_key}, COUNT(*) {} WHERE {lacks_parent} GROUP BY 1",
+        "SELECT t0.{join_key}, COUNT(*) {} WHERE {lacks_parent} GROUP BY 1, CAST(t0.{join_key} AS BINARY)",
         subject.source_sql(site)
     ));
     connection.reply().await?;
@@ -39,28 +41,37 @@ pub async fn strays(cluster: &Cluster, job: &Job, site: usize) -> Result<Vec<Str
         let mut cells = Cells::of(row);
         let (value, rows) = (cells.next().flatten(), cells.next().flatten().unwrap_or_default());
         let printed = String::from_utf8_lossy(value.unwrap_or(b"NULL")).into_owned();
-        found.push(Stray { literal: speller.literal(0, value), printed, rows: number(rows) as u64, home });
+        found.push(Stray {
+            literal: speller.literal(0, value),
+            printed,
+            rows: number(rows) as u64,
+            home,
+            last_home: home,
+        });
         Ok(())
     };
     connection.each_row(visit).await?;
     drop(connection);
-    for other in (0..subject.target.shards.len()).filter(|&other| other != site) {
+    for other in (0..subject.sites.len()).filter(|&other| other != site) {
         let Some((parent, beside)) = subject.parent_beside(other) else { continue };
-        let parent = &parent.sites[beside].table;
+        let (key, source) = (parent.key_sql(&parent.target.rule, beside)?, parent.source_sql(beside));
         for chunk in found.chunks_mut(VALUES_PER_QUERY) {
             let probe = |(index, stray): (usize, &Stray)| {
-                let head = format!("(SELECT {index} FROM {} WHERE {parent_key} = ", parent.qualified);
+                let head = format!("(SELECT {index}, {key} {source} WHERE {parent_key} = ");
                 [head.as_bytes(), &stray.literal, b" LIMIT 1)"].concat()
             };
             let sql = chunk.iter().enumerate().map(probe).collect::<Vec<_>>().join(&b" UNION ALL "[..]);
             let visit = |mut cells: Cells<'_>| {
-                chunk[number(cells.next().flatten().unwrap_or_default())].home = other;
+                let stray = &mut chunk[number(cells.next().flatten().unwrap_or_default())];
+                stray.home = if subject.is_kept(other) { other } else { stray.home };
+                let placed = cells.next().flatten().and_then(|key| job.homes.of(key, other).ok());
+                stray.last_home = placed.unwrap_or(stray.home);
                 Ok(true)
             };
-            cluster.each_row(parent, sql, visit).await?;
+            cluster.each_row(&parent.sites[beside].table, sql, visit).await?;
         }
     }
-    found.retain(|stray| stray.home != site);
+    found.retain(|stray| stray.home != site || stray.last_home != site);
     Ok(found)
 }
 

@@ -1,7 +1,8 @@
 //! Counts a table's rows by where they are and where they belong.
 
 use super::job::Job;
-use crate::layout::{Cluster, concurrently};
+use super::strays::strays;
+use crate::layout::{Case, Cluster, Rule, concurrently};
 use crate::partition::Unplaced;
 use crate::wire::{Cells, Result};
 
@@ -38,9 +39,12 @@ pub async fn walk(
             Some(key) => visit(key, job.homes.of(key, site), cells),
             None => visit(b"", Ok(if subject.is_kept(site) { site } else { 0 }), cells),
         }
-        Ok(true)
+        Ok(())
     };
-    cluster.each_row(job.table(site), sql, each).await.map(drop)
+    let mut connection = cluster.connect(job.table(site)).await?;
+    connection.send(sql);
+    connection.reply().await?;
+    cluster.scan(&mut connection, each).await
 }
 
 impl Survey {
@@ -53,9 +57,38 @@ impl Survey {
         if job.is_whole() {
             return Self::of_copies(cluster, job).await;
         }
+        Self::of_sites(cluster, job, job.subject.existing()).await
+    }
+
+    /// For a table that goes by way of one shard: `moving` counts the rows of both legs.
+    pub async fn of_detour(cluster: &Cluster, job: &Job, case: &Case) -> Result<Self> {
+        let (subject, mut survey) = (&job.subject, Self::of_copies(cluster, job).await?);
+        let pivot = subject.site_of(case.pivot());
+        let is_whole = subject.earlier.iter().all(|each| each.rule.is_whole()) && !case.is_in_transit();
+        let holders = if is_whole { vec![subject.model] } else { subject.existing() };
+        let rows: u64 = holders.iter().map(|&site| survey.now[site]).sum();
+        if subject.target.rule == Rule::Global {
+            survey.after[..subject.target.shards.len()].fill(rows);
+        } else {
+            survey = Self { now: survey.now, ..Self::of_sites(cluster, job, holders).await? };
+        }
+        let leaving = survey.after.iter().sum::<u64>() - survey.after[pivot];
+        Ok(Self { moving: rows.saturating_sub(survey.now[pivot]) + leaving, ..survey })
+    }
+
+    pub fn obstacles(&self) -> Vec<String> {
+        self.unplaced.iter().map(|cause| format!("{cause}; extend the rule")).collect()
+    }
+
+    async fn of_sites(cluster: &Cluster, job: &Job, sites: Vec<usize>) -> Result<Self> {
         let mut total = Self::empty(job);
-        let scans = job.subject.existing().into_iter().map(|site| Self::of_site(cluster, job, site));
-        for part in concurrently(scans.collect()).await {
+        let mut parts = Vec::new();
+        for sites in sites.chunks(if cluster.is_shared() { 1 } else { usize::MAX }) {
+            parts.extend(
+                concurrently(sites.iter().map(|&site| Self::of_site(cluster, job, site)).collect()).await,
+            );
+        }
+        for part in parts {
             let part = part?;
             total.now.iter_mut().zip(part.now).for_each(|(sum, rows)| *sum += rows);
             total.after.iter_mut().zip(part.after).for_each(|(sum, rows)| *sum += rows);
@@ -67,7 +100,9 @@ impl Survey {
     }
 
     async fn of_site(cluster: &Cluster, job: &Job, site: usize) -> Result<Self> {
-        let column = job.key_column().filter(|&column| !job.follows() && job.subject.is_indexed(column));
+        // Under a unique key no two rows move together.
+        let is_shared = |&column: &usize| !job.subject.is_unique(column) && job.subject.is_indexed(column);
+        let column = job.key_column().filter(|column| !job.follows() && is_shared(column));
         let name = column.map(|column| job.names_sql(&[column]));
         let (extra, order) =
             name.map(|name| (format!(",{name}"), format!("ORDER BY {name}"))).unwrap_or_default();
@@ -91,6 +126,15 @@ impl Survey {
             }
         };
         walk(cluster, job, site, &extra, &order, visit).await?;
+        // The walk has taken a child whose parent is elsewhere to stay, if its shard does.
+        if job.follows() && job.subject.is_kept(site) && !job.subject.keeps_key_column() {
+            for stray in strays(cluster, job, site).await?.into_iter().filter(|stray| stray.last_home != site)
+            {
+                survey.after[site] = survey.after[site].saturating_sub(stray.rows);
+                survey.after[stray.last_home] += stray.rows;
+                survey.moving += stray.rows;
+            }
+        }
         Ok(survey)
     }
 

@@ -8,7 +8,7 @@ use super::strays::strays;
 use super::survey::walk;
 use super::{Mover, Progress};
 use crate::backend::Backends;
-use crate::config::Config;
+use crate::config::{Config, Table};
 use crate::execute::Engine;
 use crate::layout::{Layout, Rule, Verdict, concurrently, failure};
 use crate::partition::Unplaced;
@@ -129,15 +129,15 @@ impl Audit {
             }
         };
         walk(cluster, job, site, "", "", visit).await?;
-        for stray in strays(cluster, job, site).await? {
+        for stray in strays(cluster, job, site).await?.into_iter().filter(|stray| stray.home != site) {
             misplaced += stray.rows;
             list(&stray.printed, Ok(stray.home));
         }
         Ok((rows, misplaced))
     }
 
-    /// Moves the misplaced rows home. Returns how many could not be moved.
-    pub async fn fix(&mut self, engine: Arc<Engine>, progress: &Progress) -> Result<u64> {
+    /// The jobs that a fix moves rows of.
+    fn involved(&self) -> Vec<usize> {
         let mut involved = self.affected.clone();
         for index in 0..self.jobs.len() {
             if involved.contains(&index) {
@@ -146,17 +146,41 @@ impl Audit {
         }
         involved.sort_unstable();
         involved.dedup();
+        involved
+    }
+
+    /// Fails if a fix must not begin. `is_online` says whether a proxy is to make it.
+    pub async fn refuse_obstacles(&self, is_online: bool) -> Result<()> {
         let mut refusals = Vec::new();
-        for job in involved.iter().map(|&index| &self.jobs[index]) {
+        for job in self.involved().into_iter().map(|index| &self.jobs[index]) {
             let case = &self.layout.cases[job.case];
-            let verdict = self.layout.judge(case).await;
-            refusals.extend(verdict.objection(case).filter(|_| !matches!(verdict, Verdict::Misfit(_))));
-            let found = obstacles(&self.layout.cluster, job).await?;
+            let (verdict, mut found) =
+                (self.layout.judge(case).await, obstacles(&self.layout.cluster, job).await?);
+            match verdict.objection(case).filter(|_| !matches!(verdict, Verdict::Misfit(_))) {
+                Some(objection) => refusals.push(objection),
+                None if is_online && case.is_edited() => {
+                    found.push("the proxy has another layout for it; run `mycat-rs reload` first".to_owned())
+                }
+                None => {}
+            }
             refusals.extend(found.into_iter().map(|text| format!("Table {}: {text}", case.label())));
         }
-        if !refusals.is_empty() {
-            return Err(failure(format!("no row has moved:\n{}", refusals.join("\n"))));
+        match refusals.is_empty() {
+            true => Ok(()),
+            false => Err(failure(format!("no row has moved:\n{}", refusals.join("\n")))),
         }
+    }
+
+    /// The configuration for a proxy to serve during a fix.
+    pub fn transit_config(&self) -> Config {
+        let cases = self.involved().into_iter().map(|index| &self.layout.cases[self.jobs[index].case]);
+        self.layout
+            .config_with(cases.map(|case| (case, Table { is_in_transit: true, ..(*case.table).clone() })))
+    }
+
+    /// Moves the misplaced rows home. It fails afterwards if some could not be moved.
+    pub async fn fix(&mut self, engine: Arc<Engine>, progress: &Progress) -> Result<()> {
+        let involved = self.involved();
         for &index in &involved {
             self.jobs[index].subject.create_missing(&self.layout.cluster).await?;
         }
@@ -165,6 +189,9 @@ impl Audit {
         for index in involved {
             mover.move_table(&self.layout.cluster, &self.jobs, index).await?;
         }
-        Ok(mover.skipped.unwrap_or(0))
+        match mover.skipped {
+            Some(0) | None => Ok(()),
+            Some(left) => Err(failure(format!("rows left where they were: {left}"))),
+        }
     }
 }

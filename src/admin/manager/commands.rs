@@ -85,7 +85,8 @@ const COMMANDS: &[(&str, &str, Action)] = &[
     ("offline", "Fail health checks", Change(|it| Box::pin(change::set_offline::<true>(it)))),
     ("online", "Pass them again", Change(|it| Box::pin(change::set_offline::<false>(it)))),
     ("reshard @@start [RATE]", "For the reshard command only", Change(|it| Box::pin(super::reshard::start(it)))),
-    ("reshard @@watch NUMBER", "The same", Change(|it| Box::pin(super::reshard::watch(it)))),
+    ("reshard @@fix", "For verify --fix only", Change(|it| Box::pin(super::reshard::fix(it)))),
+    ("reshard @@watch NUMBER", "For both", Change(|it| Box::pin(super::reshard::watch(it)))),
 ];
 
 impl Request<'_> {

@@ -1,11 +1,20 @@
-//! The commands through which `mycat-rs reshard` runs a reshard inside the proxy.
+//! The commands through which `mycat-rs reshard` and `verify --fix` move rows inside the proxy.
 
 use super::commands::{Answer, Request};
 use super::table::{Table, row};
+use crate::admin::reshard::Errand;
 use crate::wire::{ErrorKind, Result, SqlError};
 
 pub async fn start(request: Request<'_>) -> Result<Answer> {
-    let number = request.proxy.start_reshard(owners_number(request)?.filter(|&rate| rate > 0));
+    begin(request, Errand::Reshard)
+}
+
+pub async fn fix(request: Request<'_>) -> Result<Answer> {
+    begin(request, Errand::Fix)
+}
+
+fn begin(request: Request<'_>, errand: Errand) -> Result<Answer> {
+    let number = request.proxy.start_reshard(errand, owners_number(request)?.filter(|&rate| rate > 0));
     Ok(Answer::Rows(Table::new("NUMBER", [row![number]])))
 }
 

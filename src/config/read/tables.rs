@@ -138,6 +138,7 @@ fn table(attributes: &Settings, name: &str, shards: Vec<Shard>, placement: Place
         rule_required: false,
         exact_keys: attributes.flag("exactKeys").unwrap_or(false),
         is_in_transit: false,
+        is_scattered: false,
     }
 }
 

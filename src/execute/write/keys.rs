@@ -61,7 +61,7 @@ impl Executor {
                 destinations[index] = destination(table, key, &text)?;
             }
         }
-        if table.config.is_in_transit {
+        if table.config.is_in_transit && !table.config.is_scattered {
             let mut shards: Vec<usize> = destinations.iter().map(|each| each.shard).collect();
             Box::pin(self.stay_with_keys(table, key, values, &mut shards)).await?;
             destinations.iter_mut().zip(shards).for_each(|(each, shard)| each.shard = shard);

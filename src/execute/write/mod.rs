@@ -9,6 +9,7 @@ mod orphans;
 mod parts;
 mod relocate;
 mod rewrite;
+mod rivals;
 mod split;
 mod upsert;
 

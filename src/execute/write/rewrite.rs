@@ -88,8 +88,17 @@ impl Executor {
                 let table = job.plan.table(target.source);
                 let (mut shards, mut assignments) =
                     (self.candidate_shards(table, target, &found), self.assignments(job, target, &found));
-                if let Some(value) = new_key(table, target, &found) {
+                let key = new_key(table, target, &found);
+                if table.config.is_scattered && (key.is_some() || !target.is_unique) {
+                    self.write_batches(job, rewrite, &mut batches, tally).await?;
+                    Box::pin(self.narrow_to_row(table, &condition, &mut shards)).await?;
+                }
+                if let Some(value) = key {
                     let destination = self.destinations(table, &mut [Cow::Borrowed(value)]).await?[0];
+                    if table.config.is_scattered {
+                        let value = |column| new_value(target, column, &found).expect("it was selected");
+                        Box::pin(self.fetch_rivals(table, value, destination.shard, tally)).await?;
+                    }
                     if let Some((slot, _)) = destination.slot.zip(table.column(SLOT_COLUMN)) {
                         assignments.extend_from_slice(format!(", {SLOT_COLUMN} = {slot}").as_bytes());
                     }
@@ -181,7 +190,12 @@ impl Executor {
     }
 
     /// A condition that a column holds a value, and if `is_exact`, in the same spelling.
-    pub(super) fn same_value(&self, column: &ColumnInfo, value: &[u8], is_exact: bool) -> Vec<u8> {
+    pub(in crate::execute) fn same_value(
+        &self,
+        column: &ColumnInfo,
+        value: &[u8],
+        is_exact: bool,
+    ) -> Vec<u8> {
         let name = quote_name(&column.name);
         let (before, after) = match column.kind {
             ColumnKind::Text { .. } | ColumnKind::Json | ColumnKind::Other if is_exact => {
@@ -274,12 +288,17 @@ fn assigned_parent_keys<'j>(
     assigned
 }
 
-/// The value that the statement gives the row's placing column, if it gives it one.
+/// The row's placing column after the statement, if that can move the row.
 fn new_key<'a>(table: &TableInfo, target: &Target, found: &'a [Vec<u8>]) -> Option<&'a [u8]> {
-    let is_key =
-        |(column, _): &&(usize, NewValue)| table.is_spread() && Some(*column) == table.placing_column();
-    Some(match target.assignments.iter().rfind(is_key)?.1 {
-        NewValue::Found(cell) => &found[cell],
-        NewValue::Computed(_) => b"DEFAULT",
+    let can_move = target.assignments.iter().any(|(column, _)| table.moves_by(*column));
+    new_value(target, table.placing_column().filter(|_| can_move)?, found)
+}
+
+/// What a column that can move the row holds after the statement.
+fn new_value<'a>(target: &Target, column: usize, found: &'a [Vec<u8>]) -> Option<&'a [u8]> {
+    Some(match target.assignments.iter().rfind(|(each, _)| *each == column) {
+        Some((_, NewValue::Found(cell))) => &found[*cell],
+        Some((_, NewValue::Computed(_))) => b"DEFAULT",
+        None => &found[target.identity.iter().find(|(each, _)| *each == column)?.1],
     })
 }

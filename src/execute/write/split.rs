@@ -48,6 +48,7 @@ pub fn watched_columns(table: &TableInfo) -> Vec<usize> {
     let placing = table.placing_column().filter(|_| table.is_spread() || slot.is_some());
     let mut columns: Vec<usize> =
         [generated_column(table), placing, slot, stamp].into_iter().flatten().chain(random).collect();
+    columns.extend(table.guarded_keys().flatten());
     columns.sort_unstable();
     columns.dedup();
     columns
@@ -229,7 +230,11 @@ impl Executor {
         let Some(key) = filled.iter_mut().find(|each| Some(each.column) == table.placing_column()) else {
             return Ok(Vec::new());
         };
-        let destinations = self.destinations(table, &mut key.values).await?;
+        let mut destinations = self.destinations(table, &mut key.values).await?;
+        if table.config.is_scattered && !job.mode.explains {
+            let columns = filled.iter_mut().map(|each| (each.column, &mut each.values[..])).collect();
+            Box::pin(self.go_to_rivals(job, table, columns, &mut destinations)).await?;
+        }
         if let Some(slots) = filled.iter_mut().find(|each| table.columns[each.column].name == SLOT_COLUMN) {
             slots.values = destinations
                 .iter()

@@ -41,6 +41,9 @@ impl Interpreter {
             call.arguments.push(if is_plain { text.to_vec() } else { self.literal_of(text).await? });
         }
         let client = sink.client().ok_or_else(|| SqlError::unsupported("CALL in this place"))?;
+        if self.executor.links.in_transaction() || !self.executor.state.autocommit {
+            self.executor.keep_snapshots_whole(source).await;
+        }
         self.executor.call(call, mode, client).await
     }
 }

@@ -53,6 +53,9 @@ impl Interpreter {
         };
         cursor.expect_end()?;
         self.unlock().await?;
+        if options.contains(&"with consistent snapshot") {
+            self.executor.keep_snapshots_whole(cursor.source).await;
+        }
         let Executor { engine, state, links } = &mut self.executor;
         let mut characteristics = state.take_characteristics();
         if let Some(access) = options.iter().find(|option| option.starts_with("read")) {

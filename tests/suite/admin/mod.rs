@@ -7,7 +7,7 @@ mod page;
 mod partitions;
 mod reload;
 mod replicas;
-mod replicated;
+pub mod replicated;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;

@@ -1,9 +1,9 @@
 //! Every kind of change, with the proxy running and with it stopped.
 
-use super::{Site, assert_says, assert_whole, fill, t_on};
+use super::{Site, assert_says, assert_whole, fill, global_t, t_on};
 use crate::support::{Conf, Flavour, rows, run};
 
-crate::on_both_flavours!(values_arrive_unchanged);
+crate::on_both_flavours!(keys_and_parents_change, values_arrive_unchanged);
 
 /// Reshards to `conf`, and checks that the queries answer as before and that every row is at home.
 async fn change(site: &mut Site, conf: &Conf, is_online: bool, queries: &[&str]) {
@@ -54,6 +54,10 @@ async fn every_rule(is_online: bool) {
         ranges(3, "0-99=0\n100-199=2\n200-999=1"),
         sub_tables(2),
         sub_tables(3),
+        site.conf(&global_t(3)),
+        site.conf(r#"<table name="t" dataNode="dn2,dn4,dn5" rule="mod3"/>"#),
+        site.conf(&global_t(2)),
+        site.conf(&t_on("mod4", 4)),
         site.conf(r#"<table name="t" dataNode="dn5"/>"#),
         site.conf(r#"<table name="t" dataNode="dn2"/>"#),
         site.conf(""),
@@ -120,31 +124,87 @@ async fn families_and_global_tables() {
     }
 }
 
-#[tokio::test]
-async fn another_key_column_needs_the_proxy_stopped() {
-    let mut site = Site::on_two_hosts(Flavour::MariaDb).await;
-    let mut client = site.start(&t_on("murmur4", 4)).await;
-    run(&mut client, "CREATE TABLE t (id INT PRIMARY KEY, owner VARCHAR(9))").await;
-    fill(&mut client, "t", 300, |id| {
+/// Each step changes what places the rows of `t`, or of `c`, or both.
+async fn keys_and_parents_change(flavour: Flavour) {
+    let parent = |layout: &str, children: &str| format!(r#"<table name="t" {layout}>{children}</table>"#);
+    let on = |rule: &str, count: usize| format!(r#"dataNode="dn$1-{count}" rule="{rule}""#);
+    let child = |key: &str| {
         format!(
-            "{id}, {}",
-            ["NULL".into(), format!("'o{}'", id % 7), format!("'O{}'", id % 7)][id as usize % 3]
+            r#"<childTable name="c" joinKey="{key}" parentKey="id"><childTable name="leaf" joinKey="c" parentKey="id"/></childTable>"#
         )
-    })
-    .await;
-    site.edit(&t_on("owner4", 4));
-    assert_says(&site.command(&["reshard", "--yes"]).failure(), &["its key column changes", "mycat-rs stop"]);
-    site.proxy.kill();
-    let killed = site.spawn(&["reshard", "--yes", "--rate", "50"]);
-    let before = site.count(0, "t").await;
-    crate::support::eventually("rows have moved", async || site.count(0, "t").await < before).await;
-    drop(killed);
-    assert_says(&site.refused_start(), &["a reshard is unfinished"]);
-    site.command(&["reshard", "--yes"]).success();
-    site.proxy.restart().await;
-    let conf = site.conf(&t_on("owner5", 5));
-    change(&mut site, &conf, true, &["SELECT * FROM t ORDER BY id"]).await;
-    assert_whole(&mut site.proxy.connect().await, 300).await;
+    };
+    let apart = |layout: &str| format!(r#"<table name="c" {layout}/><table name="leaf" {layout}/>"#);
+    let global = r#"dataNode="dn$1-3" type="global""#;
+    let mut site = Site::on_two_hosts(flavour).await;
+    let mut client = site.start(&parent(&on("murmur4", 4), &child("a"))).await;
+    for table in [
+        "t (id INT PRIMARY KEY, owner VARCHAR(9))",
+        "c (id INT PRIMARY KEY, a INT, b INT)",
+        "leaf (id INT, c INT)",
+    ] {
+        run(&mut client, &format!("CREATE TABLE {table}")).await;
+    }
+    let owner = |id: u64| {
+        ["NULL".into(), format!("' o{}'", id % 7), format!("'O{}'", id % 7)][id as usize % 3].clone()
+    };
+    fill(&mut client, "t", 60, |id| format!("{id}, {}", owner(id))).await;
+    fill(&mut client, "c", 120, |id| format!("{id}, {}, {}", id % 60 + 1, id % 50 + 1)).await;
+    fill(&mut client, "leaf", 240, |id| format!("{}, {}", id % 120, id % 120 + 1)).await;
+    let steps = [
+        site.conf(&parent(&on("owner4", 4), &child("a"))),
+        site.conf(&parent(&on("owner4", 4), &child("a"))).property("mycatVersion", "1.6.5"),
+        site.conf(&parent(&on("owner3", 3), &child("b"))),
+        site.conf(&(parent(&on("owner3", 3), "") + &apart(r#"dataNode="dn1""#))),
+        site.conf(&parent(&on("owner2", 2), &child("a"))),
+        site.conf(&(parent(global, "") + &apart(global))),
+        site.conf(&parent(&on("owner5", 5), &child("b"))),
+        site.conf(&(parent(r#"dataNode="dn2" subTables="t_$1-2" rule="mod2""#, "") + &apart(&on("mod3", 3)))),
+        site.conf(&parent(&on("murmur4", 4), &child("a"))),
+    ];
+    let queries = [
+        "SELECT * FROM t ORDER BY id",
+        "SELECT COUNT(*), SUM(t.id) FROM t JOIN c ON t.id = c.a JOIN leaf ON leaf.c = c.id",
+        "SELECT COUNT(*), SUM(t.id) FROM t JOIN c ON t.id = c.b",
+    ];
+    for (step, conf) in steps.iter().enumerate() {
+        change(&mut site, conf, flavour == Flavour::MariaDb || step % 2 == 0, &queries).await;
+    }
+}
+
+#[tokio::test]
+async fn a_rule_that_depends_on_the_day_comes_and_goes() {
+    let mut site = Site::on_one_host(Flavour::MariaDb).await;
+    let mut client = site.start(&t_on("mod4", 4)).await;
+    run(&mut client, "CREATE TABLE t (id INT PRIMARY KEY, day DATE)").await;
+    fill(&mut client, "t", 40, |id| format!("{id}, CURDATE() - INTERVAL {id} DAY")).await;
+    let ages = [("dateFormat", "yyyy-MM-dd"), ("sLastDay", "10"), ("sPartionDay", "100")];
+    let hot = site.conf(&t_on("x", 2)).rule("x", "day", "PartitionByHotDate", &ages);
+    for conf in [hot, site.conf(&t_on("mod3", 3))] {
+        change(&mut site, &conf, true, &["SELECT * FROM t ORDER BY id"]).await;
+    }
+}
+
+#[tokio::test]
+async fn large_keys_move_in_pieces_with_or_without_indexes() {
+    for keys in [", PRIMARY KEY (owner, id)", ", KEY (owner)", ""] {
+        let mut site = Site::on_two_hosts(Flavour::MariaDb).await;
+        let mut client = site.start(r#"<table name="t" dataNode="dn1"/>"#).await;
+        run(&mut client, &format!("CREATE TABLE t (id INT, owner INT, note TEXT{keys})")).await;
+        run(
+            &mut site.nodes[0].connect().await,
+            "INSERT INTO t SELECT seq, seq % 3, NULL FROM seq_1_to_21000",
+        )
+        .await;
+        let conf = site.conf(&t_on("x", 3)).rule("x", "owner", "PartitionByMod", &[("count", "3")]);
+        site.proxy.write(&conf);
+        let killed = site.spawn(&["reshard", "--yes", "--rate", "1000"]);
+        site.until_rows_reach(1, "t", 1).await;
+        drop(killed);
+        assert!(site.count(1, "t").await < 7000);
+        change(&mut site, &conf, true, &["SELECT owner, COUNT(*), SUM(id) FROM t GROUP BY 1 ORDER BY 1"])
+            .await;
+        assert_whole(&mut client, 21_000).await;
+    }
 }
 
 async fn values_arrive_unchanged(flavour: Flavour) {

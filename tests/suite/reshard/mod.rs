@@ -1,6 +1,8 @@
 //! The layout guard, `verify` and `reshard`.
 
 mod changes;
+mod clients;
+mod copies;
 mod guard;
 mod proof;
 mod refusals;
@@ -15,6 +17,17 @@ use tokio::sync::OnceCell;
 use crate::support::{Backend, Conf, Database, Flavour, Outcome, Proxy, eventually, outcome, rows, run};
 
 const PLAIN: &str = "CREATE TABLE t (id INT PRIMARY KEY, n INT NOT NULL DEFAULT 0)";
+
+/// It takes local files, so that it can be the oracle for LOAD DATA.
+async fn second_server(flavour: Flavour) -> &'static Backend {
+    static SECOND: [OnceCell<Backend>; 2] = [const { OnceCell::const_new() }; 2];
+    let start = || Backend::private_with(flavour, |options| options.arguments.push("--local-infile".into()));
+    SECOND[flavour as usize].get_or_init(start).await
+}
+
+fn global_t(count: usize) -> String {
+    format!(r#"<table name="t" dataNode="dn$1-{count}" type="global"/>"#)
+}
 
 /// Five databases, and a proxy that is not yet running.
 struct Site {
@@ -34,9 +47,7 @@ impl Site {
 
     /// dn2 and dn5 are on the second host.
     async fn on_two_hosts(flavour: Flavour) -> Site {
-        static SECOND: [OnceCell<Backend>; 2] = [const { OnceCell::const_new() }; 2];
-        let first = Backend::shared(flavour).await;
-        let second = SECOND[flavour as usize].get_or_init(|| Backend::private(flavour)).await;
+        let (first, second) = (Backend::shared(flavour).await, second_server(flavour).await);
         let mut nodes = Vec::new();
         for server in [first, second, first, first, second] {
             nodes.push(server.database().await);
@@ -85,8 +96,7 @@ impl Site {
     }
 
     fn spawn(&self, arguments: &[&str]) -> Running {
-        let mut command = self.proxy.command(arguments);
-        Running(command.stdin(Stdio::null()).stdout(Stdio::null()).spawn().unwrap())
+        Running::of(&self.proxy, arguments)
     }
 
     /// Why a start fails.
@@ -115,6 +125,14 @@ impl Site {
 struct Running(Child);
 
 impl Running {
+    fn of(proxy: &Proxy, arguments: &[&str]) -> Running {
+        Running(proxy.command(arguments).stdin(Stdio::null()).stdout(Stdio::null()).spawn().unwrap())
+    }
+
+    fn is_running(&mut self) -> bool {
+        self.0.try_wait().unwrap().is_none()
+    }
+
     async fn succeeds(mut self) -> bool {
         loop {
             if let Some(status) = self.0.try_wait().unwrap() {

@@ -13,10 +13,12 @@ use rand::{RngExt, SeedableRng};
 use super::{Site, fill, t_on};
 use crate::support::{Backend, Flavour, Login, eventually, rows, run};
 
-crate::on_both_flavours!(four_nodes_become_five_under_load_and_kills);
+crate::on_both_flavours!(four_nodes_become_five, the_key_column_changes_too);
 
 const WRITERS: u64 = 4;
 const BALANCE: u64 = 100;
+const COUNT: &str = "SELECT COUNT(*), SUM(n) FROM t";
+const COUNT_IN_TRANSACTION: &str = "BEGIN;SELECT COUNT(*), SUM(n) FROM t;COMMIT";
 
 struct Shared {
     proxy: Login,
@@ -59,9 +61,10 @@ async fn write(shared: Arc<Shared>, writer: u64) -> u64 {
         let (id, other) = (ids[slot], ids[(slot + 1) % ids.len()]);
         let fresh = (shared.rows + stamp) * WRITERS + writer;
         let n: i64 = oracle.query_first(format!("SELECT n FROM t WHERE id = {id}")).await.unwrap().unwrap();
+        let look = ["", "SELECT * FROM other;"][stamp as usize % 2];
         let replace = |new| {
             format!(
-                "BEGIN;DELETE FROM t WHERE id = {id};INSERT INTO t VALUES ({new}, {n}, {stamp}, 'new');COMMIT"
+                "BEGIN;{look}DELETE FROM t WHERE id = {id};INSERT INTO t VALUES ({new}, {n}, {stamp}, 'new');COMMIT"
             )
         };
         let (script, stamped) = match random.random_range(0..6) {
@@ -88,7 +91,7 @@ async fn write(shared: Arc<Shared>, writer: u64) -> u64 {
                 break;
             }
             shared.longest_write_micros.fetch_max(began.elapsed().as_micros() as u64, SeqCst);
-            assert!(client.affected_rows() > 0 || ["BEGIN", "COMMIT"].contains(&sql), "{sql} found no row");
+            assert!(client.affected_rows() > 0 || !sql.contains(" t "), "{sql} found no row");
         }
         // Unacknowledged, it may have happened or not.
         let check = format!("SELECT stamp FROM t WHERE id = {stamped} FOR UPDATE");
@@ -128,12 +131,22 @@ async fn count(shared: Arc<Shared>, script: &'static str) -> u64 {
     counts
 }
 
-async fn four_nodes_become_five_under_load_and_kills(flavour: Flavour) {
+async fn four_nodes_become_five(flavour: Flavour) {
+    prove(flavour, "id").await;
+}
+
+async fn the_key_column_changes_too(flavour: Flavour) {
+    prove(flavour, "note").await;
+}
+
+async fn prove(flavour: Flavour, old_key: &str) {
     let size: u64 = std::env::var("MYCAT_RESHARD_ROWS").map_or(10_000, |rows| rows.parse().unwrap());
     let (mut site, plain) =
         (Site::on_two_hosts(flavour).await, Backend::shared(flavour).await.database().await);
-    let (mut client, mut oracle) = (site.start(&t_on("murmur4", 4)).await, plain.connect().await);
+    let before = site.conf(&t_on("x", 4)).rule("x", old_key, "PartitionByMurmurHash", &[("count", "4")]);
+    let (mut client, mut oracle) = (site.start_with(&before).await, plain.connect().await);
     for connection in [&mut client, &mut oracle] {
+        run(connection, "CREATE TABLE other (n INT)").await;
         run(connection, "CREATE TABLE t (id BIGINT PRIMARY KEY, n INT, stamp BIGINT, note VARCHAR(60))")
             .await;
         fill(connection, "t", size, |id| format!("{id}, {BALANCE}, 0, 'row {id}'")).await;
@@ -146,19 +159,24 @@ async fn four_nodes_become_five_under_load_and_kills(flavour: Flavour) {
         is_over: false.into(),
         longest_write_micros: 0.into(),
     });
-    let mut clients: Vec<_> =
-        (0..WRITERS).map(|writer| tokio::spawn(write(shared.clone(), writer))).collect();
-    clients.push(tokio::spawn(count(shared.clone(), "SELECT COUNT(*), SUM(n) FROM t")));
-    clients.push(tokio::spawn(count(shared.clone(), "BEGIN;SELECT COUNT(*), SUM(n) FROM t;COMMIT")));
+    let start_clients = || {
+        let counts = [COUNT, COUNT_IN_TRANSACTION].map(|script| tokio::spawn(count(shared.clone(), script)));
+        (0..WRITERS).map(|writer| tokio::spawn(write(shared.clone(), writer))).chain(counts).collect()
+    };
+    // Under another key, these writes are only right once the reshard has begun.
+    let mut clients: Vec<_> = if old_key == "id" { start_clients() } else { Vec::new() };
 
     site.edit(&t_on("murmur5", 5));
-    let rate = (size / 10).to_string();
+    let rate = (size / if old_key == "id" { 10 } else { 3 }).to_string();
     for kill in 1..=4 {
         let running = site.spawn(&["reshard", "--yes", "--rate", &rate]);
         let starts = || site.proxy.log().matches("reshard @@start").count() as u64;
         eventually("the proxy has the command", async || starts() == kill).await;
         for tenth in 1..=10 {
             site.until_rows_reach(4, "t", size * (10 * (kill - 1) + tenth) / 300).await;
+            if clients.is_empty() {
+                clients = start_clients();
+            }
         }
         if kill % 2 == 0 {
             shared.epoch.fetch_add(1, SeqCst);

@@ -1,5 +1,5 @@
 use super::{Site, assert_says, assert_whole, fill, t_on};
-use crate::support::{Flavour, rows, run};
+use crate::support::{Flavour, Proxy, eventually, rows, run};
 
 crate::on_both_flavours!(misplaced_rows_are_listed_and_moved_home);
 
@@ -24,6 +24,34 @@ async fn misplaced_rows_are_listed_and_moved_home(flavour: Flavour) {
     site.command(&["verify"]).success();
     assert_whole(&mut client, 100).await;
     assert_eq!(rows(&mut client, "SELECT id FROM t WHERE id = 7").await, ["7"]);
+}
+
+#[tokio::test]
+async fn a_fix_goes_through_the_proxy_and_nobody_sees_half_a_move() {
+    let mut site = Site::on_two_hosts(Flavour::MariaDb).await;
+    let mut client = site.start_filled(&t_on("mod2", 2), 2000).await;
+    let mut other = Proxy::start(site.conf(&t_on("mod2", 2))).await;
+    // A reload records that the rows fit, so the strays are not taken for another rule.
+    site.command(&["reload"]).success();
+    run(&mut site.nodes[0].connect().await, "INSERT INTO t (id) SELECT seq FROM seq_2001_to_12000").await;
+    assert_says(&site.command(&["verify", "--fix"]).failure(), &["2 proxies"]);
+    other.kill();
+
+    let (count, mut reader) = ("SELECT COUNT(*) FROM t", site.proxy.connect().await);
+    run(&mut client, "BEGIN").await;
+    run(&mut client, "SELECT * FROM t WHERE id = 2").await;
+    let mut running = site.spawn(&["verify", "--fix"]);
+    eventually("the proxy has the command", async || site.proxy.log().matches("reshard @@fix").count() == 2)
+        .await;
+    assert_eq!(rows(&mut client, count).await, ["12000"]);
+    assert_eq!(site.count(1, "t").await, 1000);
+    run(&mut client, "COMMIT").await;
+    while running.is_running() {
+        assert_eq!(rows(&mut reader, count).await, ["12000"]);
+    }
+    assert!(running.succeeds().await);
+    assert_whole(&mut client, 12_000).await;
+    run(&mut client, "ALTER TABLE t ADD x INT").await;
 }
 
 #[tokio::test]
