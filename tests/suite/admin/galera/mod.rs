@@ -1,3 +1,5 @@
+use mysql_async::prelude::Queryable;
+
 use super::failover::{can_run, missing, under_load};
 use super::replicated::Replicated;
 use crate::support::{Backend, Flavour, Port, Proxy, eventually, installation, repository, rows, run};
@@ -6,10 +8,10 @@ const PROVIDER: &str = "/usr/lib/galera/libgalera_smm.so";
 
 /// Two nodes, of which the second makes a majority alone.
 async fn cluster(ports: &[[Port; 2]; 2]) -> Replicated {
-    // That leaves the data directory which these copy.
-    Backend::shared(Flavour::MariaDb).await;
     let mut with_script = installation(Flavour::MariaDb);
     with_script.server = repository("tests/suite/admin/galera/mariadbd");
+    // That leaves the data directory which these copy.
+    Backend::shared(Flavour::MariaDb).await;
     let mut servers: Vec<Backend> = Vec::new();
     for (weight, [group, transfer]) in (1..).zip(ports) {
         let (group, transfer) = (group.number(), transfer.number());
@@ -18,7 +20,7 @@ async fn cluster(ports: &[[Port; 2]; 2]) -> Replicated {
         let arguments = vec![
             "--wsrep-on".into(),
             "--binlog-format=ROW".into(),
-            "--wsrep-sst-method=same".into(),
+            "--wsrep-sst-method=copy".into(),
             format!("--wsrep-provider={PROVIDER}"),
             format!("--wsrep-cluster-address=gcomm://{peer}"),
             format!("--wsrep-node-address=127.0.0.1:{group}"),
@@ -29,9 +31,15 @@ async fn cluster(ports: &[[Port; 2]; 2]) -> Replicated {
         ];
         servers.push(Backend::of(with_script.clone(), |options| options.arguments = arguments).await);
     }
-    let mut joiner = servers[1].connect().await;
-    let state = "SHOW STATUS LIKE 'wsrep_local_state_comment'";
-    eventually("the node has joined", async || rows(&mut joiner, state).await[0].ends_with("Synced")).await;
+    // A node closes its connections when it joins.
+    let state = async || {
+        let mut joiner = servers[1].login().try_connect().await.ok()?;
+        joiner
+            .query_first::<(String, String), _>("SHOW STATUS LIKE 'wsrep_local_state_comment'")
+            .await
+            .ok()?
+    };
+    eventually("the node has joined", async || state().await.is_some_and(|row| row.1 == "Synced")).await;
     Replicated::filled(servers).await
 }
 
