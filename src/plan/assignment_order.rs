@@ -24,7 +24,7 @@ pub fn assigns_in_order(bound: &Bound<'_>, change: &Change, target: SourceId) ->
     match &change.from {
         _ if dialect.assigns_at_once => false,
         // MariaDB turns the statement into a join if a subquery reads the table itself.
-        From::Source(_) => !dialect.is_mariadb || !others.any(|other| !is_materialized(bound, other)),
+        From::Source(_) => !dialect.is_mariadb || others.all(|other| is_materialized(bound, other, target)),
         // MySQL writes the table that it has to read first as it goes.
         joined => {
             !dialect.is_mariadb
@@ -50,7 +50,8 @@ fn has_only_left_joins(from: &From) -> bool {
 }
 
 /// Whether a source is inside a derived or common table that the server copies before it writes.
-fn is_materialized(bound: &Bound<'_>, source: SourceId) -> bool {
+/// Beside a target of one row, any is.
+fn is_materialized(bound: &Bound<'_>, source: SourceId, target: SourceId) -> bool {
     let can_merge = |query: &Query| {
         query
             .select()
@@ -59,6 +60,7 @@ fn is_materialized(bound: &Bound<'_>, source: SourceId) -> bool {
             && !query.has_windows()
             && query.tail.limit.is_none()
             && !bound.has_operation(query.span, Expr::is_volatile)
+            && !super::read::names_one_row(bound, target)
     };
     let mut derived = bound.sources.iter().filter_map(|each| each.query());
     derived.any(|query| query.span.holds(bound.at(source).tree.span.start) && !can_merge(query.bare()))

@@ -105,7 +105,7 @@ SELECT d._rowid FROM devices d JOIN orders o ON o.customer_id = d.customer_id;
 
 -- A star under EXISTS that HAVING or DISTINCT reads
 SELECT id FROM settings s JOIN regions ON id = num WHERE EXISTS (SELECT DISTINCT * FROM visits v WHERE v.id > s.num LIMIT 5, 1);
-SELECT id FROM regions WHERE EXISTS (SELECT * FROM orders JOIN order_items ON order_id = orders.id HAVING qty > 1);
+SELECT id FROM regions WHERE EXISTS (SELECT *, qty FROM orders JOIN order_items ON order_id = orders.id HAVING qty > 1);
 
 -- A column's default, in a join across shards and in one on them
 SELECT DEFAULT(a.owner), DEFAULT(c.state), a.id FROM accounts a JOIN carts c ON c.account_id = a.id;

@@ -51,7 +51,7 @@ SELECT * FROM accounts;
 -- So they do if a subquery reads the table, even on another shard
 -- writes
 UPDATE accounts SET team = team + 10, memo = team WHERE id IN (SELECT team FROM accounts);
-UPDATE accounts SET team = (SELECT MAX(id) FROM accounts), team = team + 1, balance = team WHERE id > 4;
+UPDATE accounts SET team = (SELECT MAX(id) FROM accounts), team = team + 1, memo = team WHERE id > 4;
 UPDATE accounts SET balance = 3, memo = balance WHERE id = 2 AND id < (SELECT id FROM accounts WHERE id = 3);
 SELECT * FROM accounts;
 
