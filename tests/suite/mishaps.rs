@@ -8,6 +8,8 @@ use mycat_rs::config::Config;
 use mycat_rs::server::Server;
 use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, Error};
+use nix::sched::{CpuSet, sched_getcpu, sched_setaffinity};
+use nix::unistd::Pid;
 
 use crate::support::{Backend, Conf, Flavour, Proxy, error_of, eventually, outcome, rows, run};
 
@@ -71,10 +73,13 @@ async fn a_lack_of_descriptors_is_not_taken_for_a_dead_backend() {
     assert_eq!(rows(&mut proxy.connect().await, "SELECT id FROM t").await, ["2"]);
 }
 
-/// The server runs on this thread, where every warning panics.
+/// Given one core, the server runs on this thread, where every warning panics.
 #[tokio::test]
 async fn a_panic_costs_one_connection_at_most() {
     let mut server = Backend::private(Flavour::MariaDb).await;
+    let mut core = CpuSet::new();
+    core.set(sched_getcpu().unwrap()).unwrap();
+    sched_setaffinity(Pid::from_raw(0), &core).unwrap();
     let proxy = Proxy::stopped(conf(&server).await.property("handleDistributedTransactions", "2"));
     let running = Server::bind(Config::load(&proxy.conf_dir()).unwrap().config).await.unwrap();
     tokio::spawn(running.run(std::future::pending()));
