@@ -92,10 +92,13 @@ impl Host {
         self.choose(&candidates).filter(|&index| index != writer).map(|index| &self.servers[index])
     }
 
+    pub fn has_lost_writer(&self) -> bool {
+        !self.is_up() && self.writer().health.lock().is_down
+    }
+
     /// The server to ask how tables are defined: the writer, or a replica that outlives it.
     pub async fn informant(&self) -> Result<&Server> {
-        let is_down = self.writer().health.lock().is_down;
-        match self.reader(Reads::Replica, None).filter(|_| is_down) {
+        match self.reader(Reads::Replica, None).filter(|_| self.has_lost_writer()) {
             Some(replica) => Ok(replica),
             None => self.serving().await,
         }

@@ -20,6 +20,16 @@ pub(super) fn put_implicit_limit(hole: Hole, limit: Option<u64>, sql: &mut Vec<u
     }
 }
 
+/// One execution of a query.
+#[derive(Clone, Copy)]
+pub(super) struct Query<'a> {
+    pub job: Job<'a>,
+    pub read: &'a Read,
+    pub planned: &'a Planned,
+    /// What the session or the schema adds.
+    pub limit: Option<u64>,
+}
+
 impl Executor {
     #[inline]
     pub(super) async fn read(
@@ -35,14 +45,15 @@ impl Executor {
         output.take = max_limit.or(select_limit).unwrap_or(u64::MAX);
         // One row more than sqlMaxLimit tells whether it cut any.
         let limit = max_limit.map(|max| max.saturating_add((!job.mode.explains).into())).or(select_limit);
+        let query = Query { job, read, planned, limit };
         let completion = match self.single_binding(job) {
             _ if job.plan.effects.uses_named_locks => {
                 let binding = self.expect_named_locks(job)?;
-                let completion = Box::pin(self.relay(job, read, planned, &binding, limit, output)).await?;
+                let completion = Box::pin(self.relay(query, &binding, output)).await?;
                 Box::pin(self.review_named_locks(job, &binding)).await.map(|()| completion)?
             }
-            Some(binding) => self.relay(job, read, planned, &binding, limit, output).await?,
-            None => Box::pin(self.read_widely(job, read, planned, limit, output)).await?,
+            Some(binding) => self.relay(query, &binding, output).await?,
+            None => Box::pin(self.read_widely(query, output)).await?,
         };
         if output.seen > BULKY_ROWS {
             let _ = planned.is_bulky.set(());
@@ -61,13 +72,11 @@ impl Executor {
     #[inline]
     async fn relay(
         &mut self,
-        job: Job<'_>,
-        read: &Read,
-        planned: &Planned,
+        query: Query<'_>,
         binding: &Binding,
-        limit: Option<u64>,
         output: &mut Output<'_>,
     ) -> Result<Completion> {
+        let Query { job, read, planned, limit } = query;
         let Self { engine, state, links } = self;
         state
             .usage
@@ -85,6 +94,7 @@ impl Executor {
                 .map(|()| Completion::default());
         }
         let purpose = match job.plan.tables().next() {
+            None if job.plan.effects.uses_named_locks => Use::Define,
             None => Use::Aside,
             Some(_) if read.is_locking => Use::Lock,
             Some(_) => Use::Read,
@@ -124,17 +134,11 @@ impl Executor {
         Ok(completion)
     }
 
-    async fn read_widely(
-        &mut self,
-        job: Job<'_>,
-        read: &Read,
-        planned: &Planned,
-        limit: Option<u64>,
-        output: &mut Output<'_>,
-    ) -> Result<Completion> {
+    async fn read_widely(&mut self, query: Query<'_>, output: &mut Output<'_>) -> Result<Completion> {
+        let Query { job, read, .. } = query;
         let moving = self.moving_key_bindings(job, read.is_lookup);
         for binding in self.likely_binding(job, read.is_lookup).into_iter().chain(moving) {
-            let completion = self.relay(job, read, planned, &binding, limit, output).await?;
+            let completion = self.relay(query, &binding, output).await?;
             if output.seen > 0 || job.mode.explains {
                 return Ok(completion);
             }
@@ -142,11 +146,11 @@ impl Executor {
         }
         let spread = job.plan.spread(&read.spread, job.source)?;
         if let Some(merge) = &spread.merge
-            && self.merge(job, read, merge, planned, limit, output).await?
+            && self.merge(query, merge, output).await?
         {
             return Ok(Completion::default());
         }
-        self.gather(job, read, &spread.gather, planned, limit, output).await
+        self.gather(query, &spread.gather, output).await
     }
 
     /// A backend's own plan for the statement, on the shards it would use or else on the first ones.

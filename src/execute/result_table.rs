@@ -39,8 +39,9 @@ impl Executor {
             Some(binding) => {
                 let (Self { engine, state, links }, mut physical) = (&mut *self, Vec::new());
                 binding.render(&job.plan.whole, job, state, &mut physical, |_, _| {});
-                let link =
-                    links.open(binding.host, &state.setup(engine, binding.host, flavour), Use::Aside).await?;
+                let link = links
+                    .open(binding.host, &state.setup(engine, binding.host, flavour), Use::Define)
+                    .await?;
                 columns_of_copy(links.connection(link), &physical, &dialect).await
             }
             None => {

@@ -2,8 +2,9 @@
 
 use foldhash::HashSet;
 
+use super::read::Query;
 use super::spool::{Spool, SpoolReader};
-use super::{Binding, Executor, Flavour, Job, Sink, State, fetch_warnings};
+use super::{Binding, Executor, Flavour, Sink, State, fetch_warnings};
 use crate::backend::{Reply, Setup, Step};
 use crate::config::NodeId;
 use crate::transaction::{Lanes, LinkId, Links, ReadNeeds};
@@ -35,15 +36,23 @@ enum Position {
     Ended,
 }
 
+/// What a read will send to its shards.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Rounds {
+    /// One statement for each, and it can start over.
+    One,
+    Several,
+    /// Several, all too short to gain from running side by side.
+    Brief,
+}
+
 impl Executor {
     /// The connections for reading these nodes, as of one moment.
     pub(super) async fn open_lanes(
         &mut self,
-        job: Job<'_>,
+        query: Query<'_>,
         nodes: impl Iterator<Item = NodeId>,
-        is_one_round: bool,
-        is_locking: bool,
-        is_brief: bool,
+        rounds: Rounds,
         flavour: Flavour,
     ) -> Result<Lanes> {
         let Self { engine, state, links } = self;
@@ -51,15 +60,14 @@ impl Executor {
         let statements = nodes.len();
         nodes.sort_unstable();
         nodes.dedup();
-        let is_one_round = is_one_round && statements == nodes.len();
         let needs = ReadNeeds {
             nodes: &nodes,
-            is_one_round,
-            is_locking,
-            is_brief,
+            is_one_round: rounds == Rounds::One && statements == nodes.len(),
+            is_locking: query.read.is_locking,
+            is_brief: rounds == Rounds::Brief,
             isolation: state.variables.isolation,
         };
-        let clock = state.clock(job.plan.effects.reads_clock);
+        let clock = state.clock(query.job.plan.effects.reads_clock);
         links.open_lanes(&needs, |host| Setup { clock, ..state.setup(engine, host, flavour) }).await
     }
 }

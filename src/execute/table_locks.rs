@@ -121,7 +121,9 @@ impl TableLocks {
         self.publish(&board);
         let in_use = if board.elsewhere.is_some() { board.tables_in_use() } else { Vec::new() };
         let Some(Elsewhere { lockers, holders, .. }) = &mut board.elsewhere else { return (0, Vec::new()) };
-        in_use.into_iter().for_each(|table| drop(holders.entry(table).or_default()));
+        for table in in_use {
+            holders.entry(table).or_default();
+        }
         (
             lockers.len(),
             holders.iter().filter(|(_, holder)| holder.is_none()).map(|(table, _)| *table).collect(),

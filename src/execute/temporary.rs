@@ -98,7 +98,7 @@ impl Executor {
         };
         let node = schema.nodes.iter().copied().min_by_key(rank).expect("a schema has a node");
         let host = engine.config.node(node).host;
-        let link = links.open(host, &state.setup(engine, host, Flavour::default()), Use::Aside).await?;
+        let link = links.open(host, &state.setup(engine, host, Flavour::default()), Use::Define).await?;
         let info = &state.variables.info;
         if !info.is_mariadb
             && info.version_id >= DETACHES_BRANCHES

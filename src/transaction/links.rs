@@ -6,7 +6,7 @@ use super::decisions::Store;
 use super::reading::Reading;
 use super::xid::{GlobalId, Xid};
 use super::{Activity, Coordinator};
-use crate::backend::{Connection, Lease, Setup, isolation_name};
+use crate::backend::{Connection, Lease, Reads, Setup, isolation_name};
 use crate::config::{HostId, Isolation, NodeId};
 use crate::wire::{ErrorKind, Result, SqlError, StatusFlags};
 
@@ -24,8 +24,10 @@ pub struct LinkId(pub(super) usize);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Use {
-    /// A statement that touches no table, and so joins no transaction.
+    /// A question that reads no row, and so joins no transaction. A replica may answer it for a lost writer.
     Aside,
+    /// It joins none either, but leaves something on the server: a definition, or a named lock.
+    Define,
     Read,
     /// A read of the latest rows, which takes no snapshot.
     Lock,
@@ -164,13 +166,19 @@ impl Links {
 
     /// The session's connection to a host, in the state for a statement and within any open transaction.
     pub async fn open(&mut self, host: HostId, setup: &Setup<'_>, purpose: Use) -> Result<LinkId> {
-        let joins = purpose != Use::Aside && self.transaction.is_some();
+        let joins = !matches!(purpose, Use::Aside | Use::Define) && self.transaction.is_some();
         if joins && self.transaction.as_ref().is_some_and(|transaction| transaction.is_failed) {
             return Err(failed_transaction());
         }
-        if matches!(purpose, Use::Read | Use::Lock)
-            && self.coordinator.backends.host(host).spreads(self.reading.reads)
-            && let Some(id) = Box::pin(self.open_replica(host, setup)).await
+        let reads = match purpose {
+            Use::Read | Use::Lock => self.reading.reads,
+            Use::Aside if self.is_free() && self.coordinator.backends.host(host).has_lost_writer() => {
+                Reads::Replica
+            }
+            _ => Reads::Writer,
+        };
+        if self.coordinator.backends.host(host).spreads(reads)
+            && let Some(id) = Box::pin(self.open_replica(host, setup, reads)).await
         {
             return Ok(id);
         }
@@ -199,7 +207,7 @@ impl Links {
         match purpose {
             Use::Write => self.mark_statement(id),
             Use::Read if joins => self.expect_snapshot(id),
-            Use::Read | Use::Lock | Use::Aside => {}
+            Use::Read | Use::Lock | Use::Aside | Use::Define => {}
         }
         Ok(id)
     }

@@ -60,8 +60,13 @@ impl Links {
     }
 
     /// `None` if the read should go to the writer.
-    pub(super) async fn open_replica(&mut self, id: HostId, setup: &Setup<'_>) -> Option<LinkId> {
-        let Reading { reads, is_writing, wrote, .. } = self.reading;
+    pub(super) async fn open_replica(
+        &mut self,
+        id: HostId,
+        setup: &Setup<'_>,
+        reads: Reads,
+    ) -> Option<LinkId> {
+        let Reading { is_writing, wrote, .. } = self.reading;
         let host = self.coordinator.backends.host(id).clone();
         // Only a hint gets here from inside a transaction, whose uncommitted writes no replica can have.
         let server = host.reader(

@@ -53,7 +53,7 @@ impl Host {
         if state.roster.as_ref().is_none_or(|roster| roster.epoch < state.ordered_epoch) {
             return served;
         }
-        let enter = |roster: &mut Roster| drop(roster.proxies.insert(election.proxy.clone(), true));
+        let enter = |roster: &mut Roster| roster.proxies.extend([(election.proxy.clone(), true)]);
         self.amend(election, &mut state, enter).await.map_err(|error| refusal(&error.text()))?;
         self.round(election, &mut state).await;
         drop(state);

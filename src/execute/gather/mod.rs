@@ -13,13 +13,13 @@ use self::narrowing::{Narrower, Values};
 pub(super) use self::workbench::{Workbench, stage_of_table, stage_table};
 use super::converse::{self, Rename};
 use super::output::Output;
-use super::planning::Planned;
+use super::read::Query;
 use super::read::put_implicit_limit;
-use super::scatter::Scatter;
+use super::scatter::{Rounds, Scatter};
 use super::spool::Allowance;
 use super::{Binding, Executor, Flavour, Job, Mode, State};
 use crate::catalog::ColumnKind;
-use crate::plan::{Gather, Hole, Read, Shards, Stage, StageColumn, Template};
+use crate::plan::{Gather, Hole, Shards, Stage, StageColumn, Template};
 use crate::transaction::Use;
 use crate::wire::{Column, Completion, Result};
 
@@ -29,13 +29,11 @@ const FETCHING: Flavour = Flavour { is_raw: true, is_relaxed: true };
 impl Executor {
     pub(super) async fn gather(
         &mut self,
-        job: Job<'_>,
-        read: &Read,
+        query: Query<'_>,
         gather: &Gather,
-        planned: &Planned,
-        limit: Option<u64>,
         output: &mut Output<'_>,
     ) -> Result<Completion> {
+        let Query { job, planned, limit, .. } = query;
         if job.mode.explains {
             return self.explain_gather(job, gather, limit, output).map(|()| Completion::default());
         }
@@ -46,8 +44,8 @@ impl Executor {
         let bindings: Vec<Vec<Binding>> =
             gather.stages.iter().map(|stage| self.unit_bindings(job, &stage.unit, Shards::All)).collect();
         let nodes = bindings.iter().flatten().map(|binding| binding.node);
-        let mut lanes =
-            self.open_lanes(job, nodes, false, read.is_locking, gather.is_brief, FETCHING).await?;
+        let rounds = if gather.is_brief { Rounds::Brief } else { Rounds::Several };
+        let mut lanes = self.open_lanes(query, nodes, rounds, FETCHING).await?;
         let home = gather.order.last().map_or_else(|| self.home_host(), |&last| bindings[last][0].host);
         let mut workbench = Workbench::open(self, home, job).await?;
         if !gather.allows_memory {

@@ -13,10 +13,10 @@ use self::fold::Group;
 use self::key::RowKey;
 use super::converse::keep_prepared;
 use super::output::{Output, logical_column};
-use super::planning::Planned;
-use super::scatter::Scatter;
+use super::read::Query;
+use super::scatter::{Rounds, Scatter};
 use super::{Binding, Collected, Executor, Flavour, Job, Mode, Spool, State};
-use crate::plan::{Combine, Merge, Read, Shards, Template};
+use crate::plan::{Combine, Merge, Shards, Template};
 use crate::sql::Execution;
 use crate::wire::{Cells, Result, SqlError};
 
@@ -34,13 +34,11 @@ impl Executor {
     /// `Ok(false)` if the types of the keys turn out to need the general way.
     pub(super) async fn merge(
         &mut self,
-        job: Job<'_>,
-        read: &Read,
+        query: Query<'_>,
         merge: &Merge,
-        planned: &Planned,
-        implicit_limit: Option<u64>,
         output: &mut Output<'_>,
     ) -> Result<bool> {
+        let Query { job, planned, .. } = query;
         let bindings = self.unit_bindings(job, &merge.unit, Shards::All);
         let layout = match planned.layout.get() {
             Some(layout) => layout,
@@ -51,7 +49,7 @@ impl Executor {
             }
         };
         let Some(layout) = layout else { return Ok(false) };
-        let mut needed = implicit_limit;
+        let mut needed = query.limit;
         if let Some((offset, count)) = merge.limit {
             let number =
                 |token: usize| job.source.integer(token).ok_or_else(|| job.source.syntax_error(token));
@@ -86,18 +84,10 @@ impl Executor {
             && window.is_none()
             && planned.is_bulky.get().is_none()
             && job.source.execution.is_some_and(has_marks_in_filter);
-        let mut is_first_try = true;
+        let mut rounds = Rounds::One;
         loop {
-            let mut lanes = self
-                .open_lanes(
-                    job,
-                    bindings.iter().map(|each| each.node),
-                    is_first_try,
-                    read.is_locking,
-                    false,
-                    flavour,
-                )
-                .await?;
+            let mut lanes =
+                self.open_lanes(query, bindings.iter().map(|each| each.node), rounds, flavour).await?;
             let Self { engine, state, links } = self;
             let write_as = |job: Job<'_>, binding: &Binding, sql: &mut Vec<u8>| {
                 write_statement(merge, &layout.hidden, window.or(first_rows), binding, job, state, sql)
@@ -118,7 +108,7 @@ impl Executor {
             }
             if !lanes.verify()? {
                 links.abandon_reads();
-                is_first_try = false;
+                rounds = Rounds::Several;
                 continue;
             }
             scatter.open(0).await?;

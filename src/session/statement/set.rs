@@ -284,12 +284,8 @@ impl Interpreter {
             read_back.iter().map(|&name| name.to_owned()).chain(changes.iter().map(|(name, _)| name.clone()));
         // A failed SET changes nothing, and a name that the server does not know must not be replayed.
         let completion = connection.execute(statement).await?;
-        connection.assume(&Arc::new(
-            state
-                .variables
-                .settings(Flavour::default())
-                .with(touched.map(|name| (name, Some("?".to_owned())))),
-        ));
+        let unknown = connection.settings().with(touched.map(|name| (name, Some("?".to_owned()))));
+        connection.assume(&Arc::new(unknown));
         if completion.warnings > 0 {
             connection.send("SHOW WARNINGS");
             state.add_diagnostics(completion.warnings.into(), fetch_warnings(connection).await?);

@@ -114,7 +114,9 @@ async fn replicas_outlive_their_writer_only_if_asked_and_a_paused_heartbeat_find
 
     eventually("the writer is down", async || lasting.log().contains("backend is down")).await;
     let mut client = lasting.connect().await;
-    run(&mut client, "FLUSH TABLES").await;
+    run(&mut client, "FLUSH TABLES; SET time_zone = '+01:00'").await;
+    assert_eq!(rows(&mut client, "SELECT id FROM t ORDER BY n, id DESC LIMIT 1").await, ["4"]);
+    assert!(!can_run(&lasting, "SELECT GET_LOCK('a', 0)").await);
     assert_eq!(rows(&mut client, "SELECT COUNT(*), MAX(id) FROM t").await, ["4|4"]);
     assert!(!can_run(&lasting, "DELETE FROM t").await);
 }

@@ -111,7 +111,7 @@ impl Interpreter {
         let Executor { engine, state, links } = &mut self.executor;
         let run = async {
             let link = links
-                .open(shard.host, &state.setup(engine, shard.host, Flavour::default()), Use::Aside)
+                .open(shard.host, &state.setup(engine, shard.host, Flavour::default()), Use::Define)
                 .await?;
             let connection = links.connection(link);
             connection.confirm().await?;
