@@ -13,7 +13,8 @@ pub fn installation(flavour: Flavour) -> Installation {
 
 /// The binary under test.
 pub fn mycat() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_mycat-rs"));
+    let built = || env!("CARGO_BIN_EXE_mycat-rs").into();
+    let mut command = Command::new(std::env::var_os("MYCAT_BINARY").unwrap_or_else(built));
     command.env_remove("MYCAT_HOME");
     command
 }
