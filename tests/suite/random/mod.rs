@@ -105,7 +105,7 @@ struct Counts {
     with_rows: usize,
     /// Those that it refuses.
     errors: usize,
-    /// Queries to which only another plan, or the other flavour, gives the proxy's answer.
+    /// Queries on which the plain server contradicts itself, or the other flavour gives the proxy's answer.
     server_faults: usize,
     /// Statements that crash the plain server by themselves, and so have no answer to compare with.
     server_crashes: usize,
@@ -222,7 +222,8 @@ impl Game {
         if is_query
             && (has_failed
                 || self.other_plan_agrees(statement, &answer).await
-                || self.other_flavour_agrees(statement, &answer).await)
+                || self.other_flavour_agrees(statement, &answer).await
+                || self.depends_on_storage(statement, &expected).await)
         {
             println!("seed {}: the plain server is wrong on {}", self.seed, statement.sql);
             self.counts.server_faults += 1;
@@ -280,6 +281,25 @@ impl Game {
     /// A fault that every plan shares shows against a plain server of the other flavour.
     async fn other_flavour_agrees(&self, statement: &Statement, answer: &Answer) -> bool {
         let flavour = Flavour::ALL.into_iter().find(|&each| each != self.flavour).unwrap();
+        let second = Answer::of(&mut self.copy_on(flavour).await, statement).await;
+        matches!((answer, &second), (Answer::Done { .. }, Answer::Done { .. }))
+            && answer.rows() == second.rows()
+    }
+
+    /// Whether the plain server contradicts itself once the same rows are shuffled and have no keys.
+    async fn depends_on_storage(&self, statement: &Statement, expected: &Answer) -> bool {
+        let mut copy = self.copy_on(self.flavour).await;
+        for Table { name, .. } in &TABLES {
+            let shuffled = format!("CREATE TABLE shuffled SELECT * FROM {name} ORDER BY RAND(1)");
+            run(&mut copy, &format!("{shuffled}; DROP TABLE {name}; RENAME TABLE shuffled TO {name}")).await;
+        }
+        let second = Answer::of(&mut copy, statement).await;
+        matches!((expected, &second), (Answer::Done { .. }, Answer::Done { .. }))
+            && expected.rows() != second.rows()
+    }
+
+    /// A new database with the rows of this round.
+    async fn copy_on(&self, flavour: Flavour) -> Conn {
         let mut other = Backend::shared(flavour).await.database().await.connect().await;
         run(&mut other, usual_plans(flavour)).await;
         for table in &TABLES {
@@ -290,9 +310,7 @@ impl Game {
             // It may fail, as it then did in the round.
             let _ = other.query_drop(write).await;
         }
-        let second = Answer::of(&mut other, statement).await;
-        matches!((answer, &second), (Answer::Done { .. }, Answer::Done { .. }))
-            && answer.rows() == second.rows()
+        other
     }
 
     fn fault(&mut self, statement: &Statement, difference: &str) {
