@@ -136,9 +136,10 @@ fn files_mean_the_same_however_they_were_saved() {
         )
     };
     let (before, after) = text.split_once("订单").unwrap();
-    let spellings: [Vec<u8>; 5] = [
+    let spellings: [Vec<u8>; 6] = [
         format!("\u{feff}{}", declared("UTF-8").replace('\n', "\r\n")).into(),
         encoding_rs::GBK.encode(&declared("GBK")).0.into(),
+        encoding_rs::GBK.encode(&format!("\n{}", declared("MS936"))).0.into(),
         format!("\u{feff}{}", declared("UTF-16")).encode_utf16().flat_map(u16::to_le_bytes).collect(),
         [before.as_bytes(), &encoding_rs::GBK.encode("订单").0, after.as_bytes()].concat(),
         text.replace("mycat:", "").into(),

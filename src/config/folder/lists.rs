@@ -12,6 +12,9 @@ impl Value {
 
     /// The items with `name$first-last` written out; never empty.
     pub fn names(&self) -> Option<Vec<String>> {
+        if self.raw.contains('，') {
+            return self.refuse("has a full-width comma; write a plain one between names");
+        }
         let mut names = Vec::new();
         for item in self.items() {
             match numbered(item) {

@@ -1,6 +1,6 @@
 //! An XML file as a tree of elements that know their lines.
 
-use encoding_rs::{Encoding, UTF_8};
+use encoding_rs::{Encoding, GBK, UTF_8};
 use quick_xml::events::{BytesStart, Event};
 use quick_xml::{Reader, XmlVersion};
 
@@ -54,14 +54,19 @@ const STRUCTURE: [&str; 10] = [
 ];
 
 pub(super) fn parse(bytes: &[u8], root: &str, file: &Location) -> Option<Element> {
-    let declared = match Reader::from_reader(bytes).read_event() {
-        Ok(Event::Decl(declaration)) => {
-            declaration.encoding().and_then(|label| Encoding::for_label(label.ok()?.as_bytes()))
-        }
-        _ => None,
-    };
     // A declaration that can be read as ASCII is not in UTF-16, whatever it says.
-    let (text, ..) = declared.unwrap_or(UTF_8).output_encoding().decode(bytes);
+    let (text, encoding, _) = declared_encoding(bytes).unwrap_or(UTF_8).output_encoding().decode(bytes);
+    if text.contains('\0') {
+        return file.at_line(1).refuse("looks like UTF-16 without a byte order mark; save it as UTF-8");
+    }
+    if Encoding::for_bom(bytes).is_none()
+        && encoding != UTF_8
+        && !bytes.is_ascii()
+        && str::from_utf8(bytes).is_ok()
+    {
+        file.at_line(1)
+            .warn(format!("declares {}, but looks like UTF-8; if it is, declare that", encoding.name()));
+    }
     let line_ends = text.match_indices(['\n', '\r']).filter(|(at, _)| !text[*at..].starts_with("\r\n"));
     let parser = Parser { text: &text, file, line_ends: line_ends.map(|(at, _)| at).collect() };
     let mut roots = parser.elements()?.into_iter();
@@ -71,6 +76,17 @@ pub(super) fn parse(bytes: &[u8], root: &str, file: &Location) -> Option<Element
             at.refuse(format!("<{name}> is outside the root element; put it inside <mycat:{root}>"))
         }
         (None, None) => file.at_line(1).refuse(format!("has no elements; it needs a <mycat:{root}> root")),
+    }
+}
+
+fn declared_encoding(bytes: &[u8]) -> Option<&'static Encoding> {
+    let Event::Decl(declaration) = Reader::from_reader(bytes.trim_ascii_start()).read_event().ok()? else {
+        return None;
+    };
+    match declaration.encoding()?.ok()?.to_lowercase().as_str() {
+        // Java's names for it.
+        "cp936" | "ms936" | "windows-936" => Some(GBK),
+        label => Encoding::for_label(label.as_bytes()),
     }
 }
 
@@ -139,7 +155,7 @@ impl Parser<'_> {
                     "<{name}> has a malformed or repeated attribute; write each once, as name=\"value\""
                 ));
             };
-            let key = attribute.key.0;
+            let key = attribute.key.0.trim();
             // The reader lends slices of the text, so a name's address tells its line.
             let at = self.location(key.as_ptr().addr().wrapping_sub(self.text.as_ptr().addr()));
             let Ok(value) = attribute.normalized_value(XmlVersion::Implicit1_0) else {

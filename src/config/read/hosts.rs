@@ -29,7 +29,7 @@ const NOT_MYSQL: &str =
     "only MySQL and MariaDB backends are supported; move the data to one, or leave it with Mycat";
 
 pub(super) fn read(folder: &Folder, layout: Option<&Element>) -> Named<DataHost> {
-    let saved = folder.optional("dnindex.properties").map(|file| file.properties()).unwrap_or_default();
+    let mut saved = folder.optional("dnindex.properties").map(|file| file.properties()).unwrap_or_default();
     let mut hosts = Named::new("dataHost", layout.is_some());
     for element in layout.iter().flat_map(|layout| layout.children("dataHost")) {
         let attributes = Settings::attributes(folder, element);
@@ -40,7 +40,13 @@ pub(super) fn read(folder: &Folder, layout: Option<&Element>) -> Named<DataHost>
             let epoch = saved.iter().rfind(|epoch| epoch.name == format!("{}.epoch", host.name));
             host.writer_epoch = epoch.and_then(|epoch| epoch.text().parse::<u32>().ok()).map_or(0, u64::from);
         }
+        saved.retain(|entry| entry.name.strip_suffix(".epoch").unwrap_or(&entry.name) != host.name);
         hosts.define(name.text(), &name.at, Some(host));
+    }
+    for Value { name, at, .. } in saved.iter().filter(|_| layout.is_some()) {
+        at.warn(format!(
+            "the line is skipped, since `{name}` is no dataHost; write name=index, or remove it"
+        ));
     }
     hosts
 }

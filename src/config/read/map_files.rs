@@ -64,7 +64,12 @@ pub(super) fn keys(file: &TextFile, are_texts: bool) -> Keys {
             _ if key.contains(char::REPLACEMENT_CHARACTER) => {
                 at.fault("the key is not UTF-8; save the file as UTF-8")
             }
-            (Keys::Texts(nodes), _, Some(node)) => drop(nodes.insert(key.to_owned(), node.into())),
+            (Keys::Texts(nodes), _, Some(node)) => {
+                if key.contains('\u{feff}') {
+                    at.warn("the key has an invisible byte order mark, as when files are joined; retype it");
+                }
+                nodes.insert(key.to_owned(), node.into());
+            }
             (Keys::Integers(nodes), Some(key), Some(node)) => drop(nodes.insert(key.into(), node.into())),
             (Keys::Integers(_), None, _) => at.warn(format!(
                 "the line is skipped, since `{key}` is not a 32-bit integer; for text keys, set type to 1"

@@ -50,6 +50,11 @@ fn format(source: &Source, default: Option<&str>) -> Option<DateFormat> {
         return DateFormat::new(default, zone).ok();
     }
     let pattern = source.settings.required("dateFormat")?;
+    if pattern.text().contains('m') && !pattern.text().contains(['M', 'H', 'h']) {
+        pattern.at.warn(
+            "in dateFormat, `mm` means minutes and `MM` the month; rows are placed without their month",
+        );
+    }
     DateFormat::new(pattern.text(), zone)
         .map_or_else(|error| pattern.refuse(format!("is not valid: {error}")), Some)
 }

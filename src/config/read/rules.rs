@@ -59,7 +59,12 @@ fn rule(table_rule: &Element, functions: &Named<Definition>) -> Option<Rule> {
     let function = only(rule, "algorithm").and_then(|name| functions.resolve(name.text.trim(), &name.at));
     let columns = only(rule, "columns")?;
     let column = unquoted(columns.text.trim());
-    if column.is_empty() || column.contains(',') {
+    if column.contains(char::REPLACEMENT_CHARACTER) {
+        return columns
+            .at
+            .refuse("<columns> is not in the encoding that the file declares; save it as UTF-8");
+    }
+    if column.is_empty() || column.contains([',', '，']) {
         return columns.at.refuse(format!("<columns> is `{column}`, but a rule has one column; name one"));
     }
     Some(Rule { column, function: function? })
