@@ -131,7 +131,7 @@ impl From<mysql_async::Error> for SqlError {
             }
             other => Self::new(
                 ErrorKind::ER_CONNECT_TO_FOREIGN_DATA_SOURCE,
-                format!("A backend is unavailable: {other}"),
+                format!("A backend is unavailable: {}", anyhow::Error::from(other).root_cause()),
             ),
         }
     }

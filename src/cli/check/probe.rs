@@ -61,7 +61,9 @@ impl Probe<'_> {
         let info = ServerInfo::load(&mut self.connection).await?;
         println!("{}: version {}", self.name, info.version);
         let writing = [Requirement::FOR_PREPARING.as_slice(), &Requirement::FOR_DEADLOCKS].concat();
-        self.expect(if is_current_writer { &writing } else { &[Requirement::DurableXa] }, &info).await?;
+        if self.config.hosts_in_use().len() > 1 {
+            self.expect(if is_current_writer { &writing } else { &[Requirement::DurableXa] }, &info).await?;
+        }
         let account: String = self.connection.query_first("SELECT CURRENT_USER()").await?.unwrap_or_default();
         let (user, client) = account.rsplit_once('@').unwrap_or_default();
         for (index, node) in self.config.nodes.iter().enumerate().filter(|(_, node)| node.host == host) {
