@@ -11,6 +11,13 @@ use crate::wire::{Column, Result, SqlError, ValueClass};
 
 /// Servers sort by a prefix of long values (`max_sort_length`), so equal ones need not end up together.
 const WHOLLY_SORTED_BYTES: u32 = 1020;
+/// MariaDB removes duplicates on disk if it must keep the Unicode weights of longer text.
+const UNICODE_BYTES_IN_MEMORY: u32 = 128;
+
+/// Whether it is the weight of a space under the Unicode Collation Algorithm.
+fn is_unicode_space(weight: &[u8]) -> bool {
+    matches!(weight, [2, _])
+}
 
 #[derive(Default)]
 pub struct Layout {
@@ -158,17 +165,27 @@ impl Executor {
         connection.completion().await?;
         let (mut prober, finds_equals) =
             (Prober { connection, info: &info }, !matches!(merge.combine, Combine::KeepAll));
+        // Weights are long, and slow a server's temporary table. Those of an aggregate stay out of it.
+        let reads_every_row = folds.iter().any(|fold| !matches!(fold, Fold::First | Fold::Extreme { .. }));
         for (key, column) in merge.keys.iter().zip(columns.iter().skip(columns.len() - keys.len())) {
             let is_string = matches!(column.class(), ValueClass::Text | ValueClass::Bytes);
-            let comparable = layout.comparable(&key.expr, key.column, column, &mut prober).await?;
+            let value = match reads_every_row && column.class() == ValueClass::Text {
+                true => Template::of("MIN(").then(key.expr.clone()).then(")"),
+                false => key.expr.clone(),
+            };
+            let comparable = layout.comparable(&value, key.column, column, &mut prober).await?;
             let Some((place, order)) =
                 comparable.filter(|_| !(finds_equals && is_string && column.length > WHOLLY_SORTED_BYTES))
             else {
                 return Ok(None);
             };
-            // Weights tell 'a' from 'a ', so a shard may return both as distinct.
-            layout.can_limit_shards &= !(matches!(merge.combine, Combine::KeepFirst)
-                && matches!(&order, Order::Bytes { pad } if !pad.is_empty()));
+            if let (Combine::KeepFirst, Order::Bytes { pad }) = (&merge.combine, &order) {
+                if info.is_mariadb && is_unicode_space(pad) && column.length > UNICODE_BYTES_IN_MEMORY {
+                    return Ok(None);
+                }
+                // Weights tell 'a' from 'a ', so a shard may return both as distinct.
+                layout.can_limit_shards &= pad.is_empty();
+            }
             layout.keys.push((place, order, key.is_descending));
         }
         for (index, (fold, column)) in folds.iter().zip(columns.iter()).enumerate() {
