@@ -53,7 +53,10 @@ pub fn stage_definition(stage: &Stage, fetched: &Columns, info: &ServerInfo) -> 
             _ if matches!(result.class(), ValueClass::Json | ValueClass::Geometry | ValueClass::Null) => {}
             _ => indexes.push(format!("KEY ({name})")),
         }
-        let is_required = column.base.is_some() && result.flags.contains(ColumnFlags::NOT_NULL_FLAG);
+        // A zero date IS NULL only in a NOT NULL column.
+        let is_lenient = column.is_lenient && !matches!(kind, ColumnKind::Date | ColumnKind::DateTime { .. });
+        let is_required =
+            column.base.is_some() && !is_lenient && result.flags.contains(ColumnFlags::NOT_NULL_FLAG);
         let attributes = match (column.is_invisible, is_required) {
             (true, _) => "NULL INVISIBLE",
             (false, true) => "NOT NULL",

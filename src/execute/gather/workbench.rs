@@ -13,6 +13,8 @@ use crate::wire::{ErrorKind, Result, SqlError};
 
 /// How much of the server's memory one statement's stages may take. The rest goes to disk.
 const MEMORY_BYTES: u64 = 64 << 20;
+const FULLY_SEARCHED_TABLES: usize = 7;
+const SEARCH_DEPTH: &str = "optimizer_search_depth";
 const TABLE_PREFIX: &str = "_mycat_rs_stage";
 
 pub fn stage_table(stage: usize, copy: usize) -> String {
@@ -94,7 +96,11 @@ impl Workbench {
 
     pub fn for_session(&mut self, engine: &Engine, state: &State, flavour: Flavour) -> &mut Connection {
         let connection = self.lease.as_mut().expect("it is held until dropped");
-        let settings = state.variables.writable(flavour);
+        let mut settings = state.variables.writable(flavour);
+        // Stages have no statistics by which to rule join orders out, so trying them all could take hours.
+        if self.tables.len() > FULLY_SEARCHED_TABLES && settings.get(SEARCH_DEPTH).is_none() {
+            settings = Arc::new(settings.with([(SEARCH_DEPTH, Some(FULLY_SEARCHED_TABLES.to_string()))]));
+        }
         connection.arrange(&Setup {
             settings: &settings,
             clock: self.clock,

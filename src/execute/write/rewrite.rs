@@ -41,8 +41,7 @@ impl Executor {
         }
         self.check_as_written(job).await?;
         // The shards get only writes by key, which they would let pass.
-        if !rewrite.is_restricted
-            && matches!(self.state.variables.get("sql_safe_updates"), Some("1" | "ON"))
+        if !rewrite.is_restricted && matches!(self.state.variables.get("sql_safe_updates"), Some("1" | "ON"))
         {
             let message = "You are using safe update mode and you tried to update a table without a WHERE that uses a KEY column";
             return Err(SqlError::new(ErrorKind::ER_UPDATE_WITHOUT_KEY_IN_SAFE_MODE, message));

@@ -15,13 +15,18 @@ impl Planner<'_, '_> {
         let equalities = || blocks().flat_map(|block| &block.equalities).flat_map(|each| each.both_ways());
         let mut wanted: Vec<ColumnId> = blocks().flat_map(|block| block.shared_columns.clone()).collect();
         wanted.extend(equalities().map(|(column, _)| column));
-        let mut rounding = HashSet::new();
+        let (mut rounding, mut null_safe) = (HashSet::new(), Vec::new());
         for expr in bound.operations.iter().filter(|each| !self.is_pushed(each.span.start)) {
             match (&expr.kind, &expr.args[..]) {
-                (ExprKind::Compare(Comparison::Equal | Comparison::NullSafeEqual), [left, right]) => {
+                (
+                    ExprKind::Compare(test @ (Comparison::Equal | Comparison::NullSafeEqual)),
+                    [left, right],
+                ) => {
                     for (side, value) in [(left, right), (right, left)] {
                         let Some(column) = bound.column(side) else { continue };
                         wanted.extend(bound.references_in(value.span).next().map(|_| column));
+                        null_safe
+                            .extend(self.origin_of(column).filter(|_| *test == Comparison::NullSafeEqual));
                         rounding.extend(self.could_round(column, value).then_some(column));
                     }
                 }
@@ -43,6 +48,10 @@ impl Planner<'_, '_> {
         }
         let unsafe_columns: Vec<_> =
             rounding.into_iter().filter_map(|column| self.origin_of(column)).collect();
+        // In a subquery, MySQL's lookup by `<=>` in a NOT NULL column can miss every row.
+        for (stage, position) in null_safe {
+            self.stages[stage].columns[position].is_lenient = !bound.source.dialect.is_mariadb;
+        }
         for column in wanted {
             if let Some((stage, position)) =
                 self.origin_of(column).filter(|each| !unsafe_columns.contains(each))

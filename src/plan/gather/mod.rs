@@ -65,13 +65,23 @@ pub struct StageColumn {
     /// The alias of the source that it copies a column of.
     pub alias: String,
     pub is_indexed: bool,
+    /// Whether it is declared to allow NULL, although it has none.
+    pub is_lenient: bool,
     /// A `*` must pass over it.
     pub is_invisible: bool,
 }
 
 impl StageColumn {
     fn computed(name: String, value: Template) -> Self {
-        Self { name, value, base: None, alias: String::new(), is_indexed: false, is_invisible: false }
+        Self {
+            name,
+            value,
+            base: None,
+            alias: String::new(),
+            is_indexed: false,
+            is_lenient: false,
+            is_invisible: false,
+        }
     }
 }
 
@@ -207,6 +217,7 @@ impl<'t> Planner<'_, 't> {
             base: self.bound.base_column(column).map(|(table, index)| (table.clone(), index)),
             alias: self.bound.at(column.source).alias.clone(),
             is_indexed: false,
+            is_lenient: false,
             is_invisible: false,
         }
     }
