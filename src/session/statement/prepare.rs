@@ -45,7 +45,7 @@ impl Interpreter {
         let (mut scan, mut described) = (Scan::default(), Collected::default());
         let source = scan.run(sql::split_hint(&marked).map_or(&marked, |(_, rest)| rest), &dialect, 0);
         let first = Cursor::new(&source);
-        if first.sees_any(&["prepare", "execute", "deallocate", "load"]) {
+        if !can_be_prepared(first) {
             let message = "This command is not supported in the prepared statement protocol yet";
             return Err(SqlError::new(ErrorKind::ER_UNSUPPORTED_PS, message));
         }
@@ -111,4 +111,13 @@ impl Interpreter {
             _ => Ok(None),
         }
     }
+}
+
+/// A prepared statement that could execute another could execute itself, without end.
+fn can_be_prepared(mut cursor: Cursor<'_>) -> bool {
+    if cursor.eat("set statement") {
+        cursor.skip_until(&["for"]);
+        cursor.eat("for");
+    }
+    !cursor.sees_any(&["prepare", "execute", "deallocate", "load"])
 }
