@@ -2,6 +2,9 @@ CREATE TABLE spare AS SELECT * FROM users
 SHOW FULL COLUMNS FROM spare
 SELECT * FROM spare ORDER BY id LIMIT 9
 CREATE TABLE IF NOT EXISTS spare SELECT 1
+1064: CREATE TABLE AS SELECT 1 AS a
+CREATE TABLE {{schema}}.ignore SELECT 1 AS a
+SELECT * FROM `ignore`
 CREATE TABLE across SELECT f.*, n.body FROM far f JOIN notes n USING (id)
 SHOW COLUMNS FROM across
 CREATE TABLE totals (serial INT DEFAULT 3, region_id BIGINT, KEY (total)) SELECT region_id, SUM(amount) AS total FROM logs GROUP BY region_id

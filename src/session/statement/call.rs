@@ -4,7 +4,7 @@ use super::Interpreter;
 use crate::execute::{Call, Mode, Sink, check_may_call};
 use crate::sql::literal::Literal;
 use crate::sql::{Cursor, Kind};
-use crate::wire::{Completion, Result, SqlError};
+use crate::wire::{Completion, ErrorKind, Result, SqlError};
 
 impl Interpreter {
     pub(super) async fn call(
@@ -24,8 +24,12 @@ impl Interpreter {
         }
         cursor.expect_end()?;
         let schema = self.executor.schema_of(&name)?;
+        let Some(node) = self.executor.state.hinted_node.or(schema.nodes.first().copied()) else {
+            let message = format!("PROCEDURE {}.{} does not exist", schema.name, name.name);
+            return Err(SqlError::new(ErrorKind::ER_SP_DOES_NOT_EXIST, message));
+        };
         let mut call = Call {
-            node: self.executor.state.hinted_node.unwrap_or(schema.nodes[0]),
+            node,
             schema: schema.name.clone(),
             procedure: name.name,
             arguments: Vec::new(),

@@ -26,6 +26,8 @@ impl Interpreter {
         let (target, query) =
             (&definition.targets[0], source.span_text(Span::new(start, source.tokens.len())));
         let (schema, charset) = (self.executor.schema_of(target)?, source.dialect.charset);
+        let options_start = definition.columns_end.map_or(target.span.end, |end| end + 1);
+        let (options, verb) = options_and_verb(source, Span::new(options_start, start))?;
         let columns = self.executor.result_columns(query).await?;
         let shadow = self.temporary_named(target);
         let exists =
@@ -49,14 +51,6 @@ impl Interpreter {
         let first_name = if is_read { format!("{INTERNAL_PREFIX}filling") } else { target.name.clone() };
         let name = qualified(&schema.name, &first_name);
 
-        let mut end = start - usize::from(source.is_word(start - 1, "as"));
-        let verb = match () {
-            () if source.is_word(end - 1, "ignore") => "INSERT IGNORE",
-            () if source.is_word(end - 1, "replace") => "REPLACE",
-            () => "INSERT",
-        };
-        end -= usize::from(verb != "INSERT");
-        let options = Span::new(definition.columns_end.map_or(target.span.end, |end| end + 1), end);
         let declared = definition.columns_end.map(|_| Cursor { source, at: target.span.end + 1 });
         let opening = format!(" {name} (");
         let create = [
@@ -96,6 +90,23 @@ impl Interpreter {
         let (_, named) = self.executor.references(&source, None).await?;
         Ok(named.iter().any(|each| matches!(each, Named::Table(read) if read.identity() == table.identity())))
     }
+}
+
+/// Parts what stands between the column list and the query into table options and the way to insert.
+fn options_and_verb(source: &Scanned<'_>, between: Span) -> Result<(Span, &'static str)> {
+    let is_last = |end: usize, word: &str| source.is_word(end - 1, word) && !source.is_symbol(end - 2, ".");
+    let mut end = between.end - usize::from(is_last(between.end, "as"));
+    let verb = match () {
+        () if is_last(end, "ignore") => "INSERT IGNORE",
+        () if is_last(end, "replace") => "REPLACE",
+        () => "INSERT",
+    };
+    end -= usize::from(verb != "INSERT");
+    // The table has no name, and one of these words was taken for it.
+    if end < between.start {
+        return Err(source.syntax_error(end));
+    }
+    Ok((Span::new(between.start, end), verb))
 }
 
 /// As servers order them: what is only declared, then the query's columns, each as declared if it is.
