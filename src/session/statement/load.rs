@@ -90,7 +90,12 @@ impl Interpreter {
             let is_integer = matches!(column.kind, ColumnKind::Integer { .. });
             Ok(Width { bytes, share: if is_blob { blob_share } else { bytes }, is_integer })
         };
-        result.columns.iter().zip(&columns).map(width).collect()
+        let widths: Vec<Width> = result.columns.iter().zip(&columns).map(width).collect::<Result<_>>()?;
+        // The file would hold any number of such rows.
+        if format.line_end.is_empty() && widths.iter().all(|width| width.share == 0) {
+            return Err(SqlError::unsupported("rows with neither a width nor a terminator"));
+        }
+        Ok(widths)
     }
 
     async fn default_file_charset(&mut self) -> Result<String> {

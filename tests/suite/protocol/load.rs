@@ -119,6 +119,10 @@ async fn fixed_width_rows_are_read_as_one_server_reads_them(flavour: Flavour) {
         }
         assert_eq!(answers[0], answers[1], "{clauses} {file:?}");
     }
+
+    run(&mut rig.client, "ALTER TABLE t ADD nothing CHAR(0)").await;
+    let endless = "INTO TABLE t FIELDS TERMINATED BY '' LINES TERMINATED BY '' (nothing)";
+    assert_eq!(code_of(load(&mut rig.client, endless, b"some bytes").await), 1235);
 }
 
 async fn batches_store_what_a_file_would(flavour: Flavour) {
