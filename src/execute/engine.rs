@@ -9,8 +9,8 @@ use parking_lot::Mutex;
 use tokio::sync::SetOnce;
 
 use super::Traffic;
+use super::locks::TableLocks;
 use super::planning::Plans;
-use super::table_locks::TableLocks;
 use crate::backend::{Backends, ServerInfo};
 use crate::catalog::Catalog;
 use crate::config::{Config, HostId, NodeId, Schema};

@@ -3,8 +3,7 @@
 use std::net::IpAddr;
 use std::sync::{Arc, Weak};
 
-use super::locking::HeldLocks;
-use super::table_locks::LockSeat;
+use super::locks::{HeldLocks, LockSeat, NamedLocks};
 use super::temporary::TemporaryTables;
 use super::usage::Usage;
 use super::{Engine, Flavour, Variables};
@@ -43,7 +42,7 @@ pub struct State {
     pub in_transaction: bool,
     /// From `SET TRANSACTION`.
     pub next_characteristics: Option<Characteristics>,
-    pub(super) named_locks: super::named_locks::NamedLocks,
+    pub(super) named_locks: NamedLocks,
     pub select_limit: Option<u64>,
     pub max_packet: usize,
     pub version: String,

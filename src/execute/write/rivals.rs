@@ -6,7 +6,7 @@
 use std::borrow::Cow;
 use std::collections::HashSet;
 
-use super::super::probes::Probes;
+use super::super::transit::Probes;
 use super::super::{Executor, Job};
 use super::keys::Destination;
 use super::parts::Tally;

@@ -1,7 +1,7 @@
 //! `GET_LOCK` and its kin. All sessions take their locks on one host, in a connection that each keeps while it holds any.
 
-use super::{Binding, Executor, Flavour, Job};
 use crate::config::NodeId;
+use crate::execute::{Binding, Executor, Flavour, Job};
 use crate::sql::Cursor;
 use crate::sql::literal::Literal;
 use crate::transaction::Pin;
@@ -20,7 +20,7 @@ pub struct NamedLocks {
 
 impl Executor {
     /// Notes the locks that a query may take, and gives the place where it must run.
-    pub(super) fn expect_named_locks(&mut self, job: Job<'_>) -> Result<Binding> {
+    pub(in crate::execute) fn expect_named_locks(&mut self, job: Job<'_>) -> Result<Binding> {
         let home = self.beside(job.plan, LOCK_NODE, None);
         let binding = match job.plan.tables().next() {
             Some(_) => self.single_binding(job).filter(|binding| binding.host == home.host),
@@ -43,7 +43,11 @@ impl Executor {
     }
 
     /// After a query that succeeded, lets the connection go if it holds no lock.
-    pub(super) async fn review_named_locks(&mut self, job: Job<'_>, binding: &Binding) -> Result<()> {
+    pub(in crate::execute) async fn review_named_locks(
+        &mut self,
+        job: Job<'_>,
+        binding: &Binding,
+    ) -> Result<()> {
         let Self { engine, state, links } = self;
         let Some(&link) = links.pinned(Pin::NamedLocks).first() else { return Ok(()) };
         if job.source.tokens.len() == 4 && job.source.is_word(1, "release_all_locks") {

@@ -11,10 +11,10 @@ use mysql_async::Conn;
 use mysql_async::prelude::Queryable;
 use tokio::time::{sleep, timeout};
 
-use super::Engine;
-use super::table_locks::TableLocks;
+use super::board::TableLocks;
 use crate::backend::{Connection, ServerKey};
 use crate::config::Config;
+use crate::execute::Engine;
 use crate::wire::{ErrorKind, Result, SqlError};
 
 /// How many proxies take part, and how many sessions can hold WRITE locks at once.

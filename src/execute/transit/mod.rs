@@ -5,12 +5,16 @@
 //! Writes share a turn that keeps the mover out, so for them no row moves. A transaction that only reads
 //! keeps it from committing. A lone read takes no turn: the commit gate shows it each move whole.
 
+mod probes;
+mod traffic;
+
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
 
-use super::probes::Probes;
-use super::traffic::Turn;
+pub(super) use self::probes::Probes;
+use self::traffic::Turn;
+pub use self::traffic::{BatchTurn, Pause, Traffic};
 use super::{Binding, Executor, Job};
 use crate::catalog::{ShardKey, Sought, TableInfo};
 use crate::config::Isolation;

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::peer_locks::{Locker, Names, timed_out};
-use super::table_locks::{Access, LockTicket};
-use super::{Executor, Flavour};
+use super::board::{Access, LockTicket};
+use super::peers::{Locker, Names, timed_out};
 use crate::backend::Lease;
 use crate::catalog::TableInfo;
 use crate::config::{Dml, HostId};
+use crate::execute::{Executor, Flavour};
 use crate::plan::{Plan, References, SourceId};
 use crate::sql::Scanned;
 use crate::wire::{ErrorKind, Result, SqlError};
@@ -140,7 +140,7 @@ impl Executor {
 
     /// Waits until no other session's locks keep the statement out.
     #[inline]
-    pub(super) async fn enter_tables(
+    pub(in crate::execute) async fn enter_tables(
         &self,
         plan: &Plan,
         source: &Scanned<'_>,

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::{Executor, Flavour};
 use crate::backend::Connection;
 use crate::catalog::{ColumnKind, ShardKey, TableInfo};
 use crate::config::Isolation;
+use crate::execute::{Executor, Flavour};
 use crate::sql::literal::{Literal, quote_name};
 use crate::transaction::Use;
 use crate::wire::{Result, SqlError};
@@ -16,7 +16,7 @@ type Met<'c> = HashSet<&'c [u8]>;
 
 /// By shard, conditions, each with the number of the new row on whose behalf it is asked.
 #[derive(Default)]
-pub(super) struct Probes<'c>(BTreeMap<usize, Vec<(&'c [u8], usize)>>);
+pub(in crate::execute) struct Probes<'c>(BTreeMap<usize, Vec<(&'c [u8], usize)>>);
 
 impl<'c> Probes<'c> {
     pub fn ask(&mut self, shard: usize, condition: &'c [u8], row: usize) {
@@ -26,7 +26,7 @@ impl<'c> Probes<'c> {
 
 impl Executor {
     /// The condition for the rows whose column holds what it would store for `value`, which is a literal.
-    pub(super) fn stores(&self, table: &TableInfo, column: usize, value: &[u8]) -> Vec<u8> {
+    pub(in crate::execute) fn stores(&self, table: &TableInfo, column: usize, value: &[u8]) -> Vec<u8> {
         let (info, dialect) = (&table.columns[column], &self.state.variables.dialect);
         let stored = match (Literal::read(value, dialect), info.kind) {
             (Some(literal), ColumnKind::Integer { .. } | ColumnKind::Decimal { .. }) => {
@@ -47,7 +47,7 @@ impl Executor {
     }
 
     /// The probes that are met, and stay so until this transaction ends: each as its row, shard and condition.
-    pub(super) async fn held<'c>(
+    pub(in crate::execute) async fn held<'c>(
         &mut self,
         table: &TableInfo,
         probes: Probes<'c>,
@@ -69,7 +69,7 @@ impl Executor {
 
     /// Locks a row for each condition that a committed one meets. Returns those conditions, and the ones
     /// whose row was gone by then.
-    pub(super) async fn locked<'c>(
+    pub(in crate::execute) async fn locked<'c>(
         &mut self,
         table: &TableInfo,
         shard: usize,
