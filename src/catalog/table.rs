@@ -184,12 +184,8 @@ impl TableInfo {
         matches!(self.config.placement, Placement::Global)
     }
 
-    /// The column on which a row's shard depends.
     pub fn placing_column(&self) -> Option<usize> {
-        match &self.config.placement {
-            Placement::Rule { column, .. } | Placement::Child { join_key: column, .. } => self.column(column),
-            Placement::Single | Placement::Global => None,
-        }
+        self.column(self.config.placing_column()?)
     }
 
     /// The unique keys that the proxy must keep across shards itself, while a reshard scatters the rows.

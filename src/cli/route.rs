@@ -87,12 +87,7 @@ impl<'c> Router<'c> {
             Ok(shards) => {
                 let nodes: Vec<_> =
                     shards.iter().map(|shard| self.config.node(shard.node).name.as_str()).collect();
-                writeln!(
-                    out,
-                    "\t{}\t{}",
-                    nodes.join(","),
-                    shards[0].sub_table.as_ref().unwrap_or(&self.table.name)
-                )
+                writeln!(out, "\t{}\t{}", nodes.join(","), self.table.name_on(&shards[0]))
             }
             Err(reason) => writeln!(out, "\t-\t{reason}"),
         }

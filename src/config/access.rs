@@ -57,6 +57,18 @@ pub struct Dml {
 
 impl Dml {
     pub const ALL: Dml = Dml { insert: true, update: true, select: true, delete: true };
+    pub const NONE: Dml = Dml { insert: false, update: false, select: false, delete: false };
+    pub const READ: Dml = Dml { select: true, ..Dml::NONE };
+
+    pub fn writes(self) -> bool {
+        self.insert || self.update || self.delete
+    }
+}
+
+impl SchemaPrivileges {
+    pub fn is_limited(&self) -> bool {
+        self.tables.values().chain([&self.default]).any(|held| *held != Dml::ALL)
+    }
 }
 
 impl Privileges {

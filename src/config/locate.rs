@@ -18,15 +18,11 @@ fn function(table: &Table) -> Result<Option<&Function>, String> {
     match &table.placement {
         Placement::Single | Placement::Global => Ok(None),
         Placement::Rule { function, .. } => Ok(Some(function)),
-        Placement::Child { parent, parent_key, .. } => match &parent.placement {
-            Placement::Rule { column, .. } | Placement::Child { join_key: column, .. }
-                if !column.eq_ignore_ascii_case(parent_key) =>
-            {
-                Err(format!(
-                    "the row is with the {} row of this {parent_key}, which only the nodes know",
-                    parent.name
-                ))
-            }
+        Placement::Child { parent, parent_key, .. } => match parent.placing_column() {
+            Some(column) if !column.eq_ignore_ascii_case(parent_key) => Err(format!(
+                "the row is with the {} row of this {parent_key}, which only the nodes know",
+                parent.name
+            )),
             _ => function(parent),
         },
     }

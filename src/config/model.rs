@@ -282,6 +282,20 @@ pub enum BackendTls {
     },
 }
 
+impl Table {
+    pub fn name_on<'a>(&'a self, shard: &'a Shard) -> &'a str {
+        shard.sub_table.as_ref().unwrap_or(&self.name)
+    }
+
+    /// The column on which a row's shard depends.
+    pub fn placing_column(&self) -> Option<&str> {
+        match &self.placement {
+            Placement::Rule { column, .. } | Placement::Child { join_key: column, .. } => Some(column),
+            Placement::Single | Placement::Global => None,
+        }
+    }
+}
+
 impl Endpoint {
     pub fn address(&self) -> String {
         format!("{}:{}", self.host, self.port)

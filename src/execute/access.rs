@@ -105,9 +105,7 @@ fn logical_owner<'a>(
     };
     let listed = config.schemas.iter().flat_map(|schema| {
         let holds_it = move |table: &&Arc<crate::config::Table>| {
-            let is_it = |shard: &crate::config::Shard| {
-                shard.sub_table.as_ref().unwrap_or(&table.name).eq_ignore_ascii_case(physical)
-            };
+            let is_it = |shard: &crate::config::Shard| table.name_on(shard).eq_ignore_ascii_case(physical);
             table.shards.iter().any(|shard| is_same_database(shard.node) && is_it(shard))
         };
         schema.tables.values().filter(holds_it).map(move |table| (&**schema, table.name.as_str()))

@@ -6,7 +6,7 @@ use super::converse::{self, Rename};
 use super::output::Output;
 use super::{Client, Executor, Flavour, Mode, check_writable};
 use crate::backend::Connection;
-use crate::config::{Dml, HostId, NodeId, User};
+use crate::config::{HostId, NodeId, User};
 use crate::plan::Effects;
 use crate::sql::literal::{portable_string, put_name, quote_name};
 use crate::transaction::{LinkId, Use};
@@ -32,9 +32,7 @@ impl<'c> Rename<'c> for &Call {
 /// The proxy cannot see what a procedure does, so only a user who may do anything may call one.
 pub fn check_may_call(user: &User) -> Result<()> {
     check_writable(user)?;
-    let mut granted =
-        user.privileges.schemas.values().flat_map(|each| each.tables.values().chain([&each.default]));
-    if granted.all(|held| *held == Dml::ALL) {
+    if !user.privileges.schemas.values().any(|each| each.is_limited()) {
         return Ok(());
     }
     let message = format!("User '{}' is limited by <privileges>, and so may not call procedures", user.name);

@@ -14,7 +14,6 @@ use crate::sql::tree::TableName;
 use crate::sql::{self, Dialect, Scan, Scanned};
 use crate::wire::{Completion, ErrorKind, Result, SqlError};
 
-pub const READ: Dml = Dml { select: true, insert: false, update: false, delete: false };
 /// Views that use others several times grow exponentially.
 const MAX_VIEW_USES: usize = 1000;
 const MAX_VIEW_DEPTH: usize = 24;
@@ -218,7 +217,7 @@ impl Executor {
         mode: Mode,
         progress: &mut Progress,
     ) -> Result<Vec<u8>> {
-        check_privileges(&self.engine, &self.state, schema, &view.name, READ)?;
+        check_privileges(&self.engine, &self.state, schema, &view.name, Dml::READ)?;
         let name = qualified(&schema.name, &view.name);
         if progress.path.contains(&name) {
             return Err(SqlError::new(

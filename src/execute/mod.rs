@@ -38,7 +38,7 @@ pub use binding::Binding;
 pub use call::{Call, check_may_call};
 pub use converse::fetch_warnings;
 pub use engine::Engine;
-pub use expansion::{Expansion, Named, READ, may_need_expansion, qualified};
+pub use expansion::{Expansion, Named, may_need_expansion, qualified};
 use futures_util::future::BoxFuture;
 pub use gather::column_type;
 pub use information::PROCESS_TITLES;

@@ -39,7 +39,7 @@ impl Planned {
 
     fn is_write(&self, source: usize) -> bool {
         let mut needs = self.plan.needs.privileges.iter();
-        needs.any(|(id, dml)| id.0 == source && (dml.insert || dml.update || dml.delete))
+        needs.any(|(id, dml)| id.0 == source && dml.writes())
     }
 }
 

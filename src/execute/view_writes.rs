@@ -1,6 +1,6 @@
 //! A write through a view of one table, as a write to that table.
 
-use super::{Executor, READ, check_privileges, qualified};
+use super::{Executor, check_privileges, qualified};
 use crate::catalog::View;
 use crate::config::{Dml, Schema};
 use crate::plan::{Edits, Hole, TableReference, Template};
@@ -72,7 +72,7 @@ impl Executor {
                         insert: true,
                         update: !insert.on_duplicate.is_empty(),
                         delete: insert.is_replace,
-                        ..READ
+                        ..Dml::READ
                     },
                 )
             }
@@ -82,7 +82,10 @@ impl Executor {
                     && change.returning.is_empty() =>
             {
                 read.extend(change.filter.iter().chain(change.tail.order.iter().map(|key| &key.expr)));
-                (&change.assignments, Dml { update: !change.is_delete, delete: change.is_delete, ..READ })
+                (
+                    &change.assignments,
+                    Dml { update: !change.is_delete, delete: change.is_delete, ..Dml::READ },
+                )
             }
             _ => return Err(refusal()),
         };

@@ -79,7 +79,7 @@ impl Layout {
             let mut sites: Vec<Site> = Vec::new();
             let others = earlier.iter().flat_map(|each| &each.shards).chain(&case.filling);
             for (index, shard) in case.target.shards.iter().chain(others).enumerate() {
-                let name = shard.sub_table.as_ref().unwrap_or(&case.table.name);
+                let name = case.table.name_on(shard);
                 if index >= case.target.shards.len() && find(&sites, shard, &case.table).is_some() {
                     continue;
                 }
@@ -88,7 +88,11 @@ impl Layout {
                 let node = &cluster.config.node(shard.node).name;
                 sites.push(Site {
                     shard: shard.clone(),
-                    table: PhysicalTable::new(&cluster.config, shard.node, stored.unwrap_or(name)),
+                    table: PhysicalTable::new(
+                        &cluster.config,
+                        shard.node,
+                        stored.map_or(name, String::as_str),
+                    ),
                     exists: stored.is_some(),
                     label: shard.sub_table.as_ref().map_or(node.clone(), |name| format!("{node}.{name}")),
                 });
@@ -117,7 +121,7 @@ impl Layout {
 }
 
 fn find(sites: &[Site], shard: &Shard, table: &Table) -> Option<usize> {
-    let name = || shard.sub_table.as_ref().unwrap_or(&table.name).to_lowercase();
+    let name = || table.name_on(shard).to_lowercase();
     sites.iter().position(|site| site.shard.node == shard.node && site.table.name.to_lowercase() == name())
 }
 

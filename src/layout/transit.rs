@@ -22,7 +22,7 @@ impl Case {
     }
 
     fn position(&self, shards: &[Shard], shard: &Shard) -> Option<usize> {
-        let name = |shard: &Shard| shard.sub_table.as_ref().unwrap_or(&self.table.name).to_lowercase();
+        let name = |shard: &Shard| self.table.name_on(shard).to_lowercase();
         shards.iter().position(|each| each.node == shard.node && name(each) == name(shard))
     }
 

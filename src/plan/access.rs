@@ -17,10 +17,9 @@ pub struct Needs {
 
 impl Needs {
     pub fn of(bound: &Bound<'_>, statement: &Statement, targets: &[SourceId]) -> Self {
-        let none = Dml { insert: false, update: false, select: false, delete: false };
         let mut needs = Self::default();
         let (on_targets, verb) = match statement {
-            Statement::Query(_) => (none, Forbidden::Select),
+            Statement::Query(_) => (Dml::NONE, Forbidden::Select),
             Statement::Insert(insert) => {
                 let (update, delete) = (!insert.on_duplicate.is_empty(), insert.is_replace);
                 let verb = if delete { Forbidden::Replace } else { Forbidden::Insert };
@@ -42,7 +41,7 @@ impl Needs {
                         update: !change.is_delete,
                         delete: change.is_delete,
                         select: !change.returning.is_empty(),
-                        ..none
+                        ..Dml::NONE
                     },
                     verb,
                 )
@@ -58,7 +57,7 @@ impl Needs {
             needs.note_tautologies(Forbidden::SelectHavingAlwaysTrue, select.having.as_ref());
         }
         for source in bound.tables_in(bound.source.all()) {
-            let dml = if targets.contains(&source) { on_targets } else { Dml { select: true, ..none } };
+            let dml = if targets.contains(&source) { on_targets } else { Dml::READ };
             needs.privileges.push((source, dml));
         }
         needs

@@ -51,7 +51,7 @@ fn locate(
         .ok_or_else(|| format!("There is no table {table} in schema.xml"))?;
     let step = |shard: &crate::config::Shard| {
         let node = engine.config.node(shard.node);
-        let physical = format!("{}.{}", node.database, shard.sub_table.as_ref().unwrap_or(&table.name));
+        let physical = format!("{}.{}", node.database, table.name_on(shard));
         vec!["Stored".to_owned(), node.name.clone(), physical]
     };
     Ok(engine.config.locate(table, key)?.iter().map(step).collect())

@@ -25,7 +25,7 @@ pub async fn report(Visitor { engine, user, .. }: Visitor) -> Json<Value> {
     let estimates: Estimates = join_all(asked).await.into_iter().flatten().flatten().flatten().collect();
     let describe = |schema: &Schema, table: &Table| {
         let shard = |shard: &Shard| {
-            let (node, name) = (config.node(shard.node), shard.sub_table.as_ref().unwrap_or(&table.name));
+            let (node, name) = (config.node(shard.node), table.name_on(shard));
             let rows = estimates.get(&(node.host, node.database.to_lowercase(), name.to_lowercase()));
             json!({ "node": node.name, "name": shard.sub_table.as_ref().unwrap_or(&node.name), "rows": rows })
         };

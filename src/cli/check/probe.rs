@@ -8,7 +8,7 @@ use tokio::time::timeout;
 
 use super::Tally;
 use crate::backend::{Requirement, ServerInfo};
-use crate::config::{Config, Endpoint, HostId, NodeId, Placement, Table};
+use crate::config::{Config, Endpoint, HostId, NodeId, Table};
 use crate::sql::literal::quote_name;
 use crate::wire::Result;
 
@@ -107,11 +107,10 @@ impl Probe<'_> {
 
     /// Looks at the table's first shard, in the current database, if it has been created.
     async fn sharding_column(&mut self, schema: &str, table: &Table) -> Result<()> {
-        let (Placement::Rule { column, .. } | Placement::Child { join_key: column, .. }) = &table.placement
-        else {
+        let Some(column) = table.placing_column() else {
             return Ok(());
         };
-        let physical = table.shards[0].sub_table.as_ref().unwrap_or(&table.name);
+        let physical = table.name_on(&table.shards[0]);
         let query = "SELECT column_name, collation_name FROM information_schema.columns \
                      WHERE table_schema = DATABASE() AND table_name = ?";
         let columns: Vec<(String, Option<String>)> = self.connection.exec(query, (physical,)).await?;

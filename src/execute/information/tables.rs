@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use super::views::add_view_rows;
 use super::{Request, SERVED};
 use crate::catalog::{INFORMATION_SCHEMA, Names};
-use crate::config::{HostId, NodeId, Placement, Schema, Table};
+use crate::config::{Dml, HostId, NodeId, Placement, Schema, Table};
 use crate::execute::listing::{Listing, TextRow};
 use crate::execute::{Executor, is_unreachable};
 use crate::sql::Dialect;
@@ -43,10 +43,7 @@ impl Executor {
         }
         let engine = self.engine.clone();
         let privileges = &self.state.user.clone().privileges;
-        let is_visible = |name: &str| {
-            let held = privileges.on(&schema.name, name);
-            held.select || held.insert || held.update || held.delete
-        };
+        let is_visible = |name: &str| privileges.on(&schema.name, name) != Dml::NONE;
         let listed: Vec<&Table> = schema
             .tables
             .values()
@@ -142,7 +139,7 @@ fn visits(request: &Request<'_>, tables: &[&Table], is_up: impl Fn(NodeId) -> bo
         let count =
             if wants_figures && !matches!(table.placement, Placement::Global) { usize::MAX } else { 1 };
         for (index, shard) in table.shards.iter().filter(|shard| is_up(shard.node)).take(count).enumerate() {
-            let name = shard.sub_table.as_ref().unwrap_or(&table.name).to_lowercase();
+            let name = table.name_on(shard).to_lowercase();
             visits.entry(shard.node).or_default().insert(name, index == 0);
         }
     }

@@ -146,9 +146,7 @@ impl Executor {
         source: &Scanned<'_>,
         is_internal: bool,
     ) -> Result<()> {
-        let access = |&(source, needed): &(SourceId, Dml)| {
-            (plan.table(source).identity(), needed.insert || needed.update || needed.delete)
-        };
+        let access = |&(source, needed): &(SourceId, Dml)| (plan.table(source).identity(), needed.writes());
         if self.state.held_locks.is_some() && !is_internal {
             self.check_locked(plan, source)?;
         }

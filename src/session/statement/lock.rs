@@ -2,7 +2,7 @@
 
 use super::Interpreter;
 use crate::config::Dml;
-use crate::execute::{LockedTable, Named, READ, check_privileges, check_writable};
+use crate::execute::{LockedTable, Named, check_privileges, check_writable};
 use crate::sql::tree::TableName;
 use crate::sql::{Cursor, Scan};
 use crate::wire::{ErrorKind, Result, SqlError};
@@ -62,7 +62,7 @@ impl Interpreter {
     ) -> Result<Vec<LockedTable>> {
         let executor = &mut self.executor;
         let schema = executor.schema_of(&name)?;
-        check_privileges(&executor.engine, &executor.state, &schema, &name.name, READ)?;
+        check_privileges(&executor.engine, &executor.state, &schema, &name.name, Dml::READ)?;
         let (named, alias) = match executor.named(&name).await? {
             Named::View(schema, view) => {
                 let (query, mut scan) = (executor.view_query(&schema, &view).await?, Scan::default());
@@ -76,8 +76,7 @@ impl Interpreter {
             let Named::Table(table) = each else { continue };
             // A WRITE lock shuts readers out, so it takes the right to write in some way.
             let held = executor.state.user.privileges.on(&table.schema.name, &table.name);
-            let may_write = held.insert || held.update || held.delete;
-            let needed = if is_writable && !may_write { Dml::ALL } else { READ };
+            let needed = if is_writable && !held.writes() { Dml::ALL } else { Dml::READ };
             check_privileges(&executor.engine, &executor.state, &table.schema, &table.name, needed)?;
             if is_writable {
                 check_writable(&executor.state.user)?;

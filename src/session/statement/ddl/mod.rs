@@ -14,7 +14,7 @@ use futures_util::future::BoxFuture;
 
 use self::syntax::{Head, Object};
 use super::Interpreter;
-use crate::config::{Dml, Schema};
+use crate::config::Schema;
 use crate::execute::{Discard, Mode, Sink, access_denied, check_writable};
 use crate::sql::{Cursor, Scan};
 use crate::wire::{Completion, ErrorKind, Result, SqlError};
@@ -81,9 +81,7 @@ impl Interpreter {
     /// For what can touch any table of the schema.
     fn check_whole_schema(&self, schema: &Schema) -> Result<()> {
         let user = &self.executor.state.user;
-        let rules = user.privileges.schemas.get(&schema.name);
-        let is_limited = rules
-            .is_some_and(|rules| rules.tables.values().chain([&rules.default]).any(|held| *held != Dml::ALL));
+        let is_limited = user.privileges.schemas.get(&schema.name).is_some_and(|rules| rules.is_limited());
         let is_own = user.schemas.contains(&schema.name) && self.executor.state.hinted_node.is_none();
         if is_own && !is_limited { Ok(()) } else { Err(access_denied(user, &schema.name)) }
     }

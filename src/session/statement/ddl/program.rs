@@ -7,7 +7,7 @@ use super::body::{self, Surroundings};
 use super::shards::Subject;
 use super::syntax::{Head, Verb};
 use crate::catalog::PhysicalTable;
-use crate::config::{Dml, NodeId, Placement};
+use crate::config::{Dml, NodeId};
 use crate::execute::{Collected, qualified};
 use crate::plan::Edits;
 use crate::sql::literal::quote_name;
@@ -136,12 +136,7 @@ impl Interpreter {
                 );
             }
         }
-        let key = match &subject.config.placement {
-            Placement::Rule { column, .. } | Placement::Child { join_key: column, .. } => {
-                Some(column.as_str())
-            }
-            Placement::Single | Placement::Global => None,
-        };
+        let key = subject.config.placing_column();
         let surroundings = Surroundings {
             databases,
             elsewhere,

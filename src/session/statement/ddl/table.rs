@@ -7,9 +7,7 @@ use super::shards::{Subject, merge_checksums, merge_messages};
 use super::syntax::{self, Definition, Head, Verb};
 use crate::catalog::{PhysicalTable, TableInfo, configured_table, no_such_table};
 use crate::config::{Dml, Placement, Table};
-use crate::execute::{
-    Collected, Executor, Mode, Named, READ, Sink, auto_column, check_privileges, qualified,
-};
+use crate::execute::{Collected, Executor, Mode, Named, Sink, auto_column, check_privileges, qualified};
 use crate::plan::Edits;
 use crate::sql::literal::quote_name;
 use crate::sql::tree::TableName;
@@ -190,7 +188,7 @@ impl Interpreter {
     ) -> Result<Option<Subject>> {
         let schema = self.executor.schema_of(name)?;
         // DDL can destroy or expose any row, so it takes every privilege.
-        let subject = self.subject(name, if head.verb.only_reads() { READ } else { Dml::ALL }).await;
+        let subject = self.subject(name, if head.verb.only_reads() { Dml::READ } else { Dml::ALL }).await;
         let created = if head.verb == Verb::Create { Some(name) } else { definition.new_name.as_ref() };
         if let Some(created) = created
             && let Ok(Named::View(..)) = self.executor.named(created).await
@@ -218,8 +216,7 @@ impl Interpreter {
         if subject.shards.len() == 1 || subject.is_global() {
             return Ok(());
         }
-        if let Placement::Rule { column, .. } | Placement::Child { join_key: column, .. } =
-            &subject.config.placement
+        if let Some(column) = subject.config.placing_column()
             && definition.lost_columns.iter().any(|lost| lost.eq_ignore_ascii_case(column))
         {
             return Err(SqlError::unsupported(format_args!(
@@ -277,7 +274,7 @@ impl Interpreter {
         for name in &definition.mentioned {
             let other = match self.temporary_named(name) {
                 Some(table) => Subject::of(&table),
-                None => self.subject(name, READ).await?,
+                None => self.subject(name, Dml::READ).await?,
             };
             others.push((name.span, other));
         }

@@ -77,8 +77,7 @@ impl Interpreter {
             };
             vec![Some(format!("GRANT {verbs} ON {schema}.{table} TO {}@`%`", quote_name(&user.name)))]
         };
-        let mut rows =
-            vec![grant(Dml { select: false, insert: false, update: false, delete: false }, "*", "*")];
+        let mut rows = vec![grant(Dml::NONE, "*", "*")];
         for schema in &user.schemas {
             let (rules, schema) = (user.privileges.schemas.get(schema), quote_name(schema));
             rows.push(grant(rules.map_or(Dml::ALL, |rules| rules.default), &schema, "*"));

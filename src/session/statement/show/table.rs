@@ -3,7 +3,7 @@
 use super::{Filter, Interpreter};
 use crate::catalog::{Names, TableInfo, View};
 use crate::config::Dml;
-use crate::execute::{Collected, Listing, Mode, Named, READ, Sink, check_privileges, qualified};
+use crate::execute::{Collected, Listing, Mode, Named, Sink, check_privileges, qualified};
 use crate::sql::tree::TableName;
 use crate::wire::{Cells, Result, SqlError};
 
@@ -16,9 +16,9 @@ impl Interpreter {
     pub(super) async fn visible(&self, name: &TableName) -> Result<Named> {
         let (engine, state, schema) =
             (&self.executor.engine, &self.executor.state, self.executor.schema_of(name)?);
-        let Dml { insert, update, delete, .. } = state.user.privileges.on(&schema.name, &name.name);
-        if !schema.nodes.is_empty() && (!(insert || update || delete) || state.hinted_node.is_some()) {
-            check_privileges(engine, state, &schema, &name.name, READ)?;
+        let may_write = state.user.privileges.on(&schema.name, &name.name).writes();
+        if !schema.nodes.is_empty() && (!may_write || state.hinted_node.is_some()) {
+            check_privileges(engine, state, &schema, &name.name, Dml::READ)?;
         }
         self.executor.named(name).await
     }
