@@ -208,7 +208,6 @@ pub struct DataHost {
     pub writer_epoch: u64,
     pub balance: Balance,
     pub balance_type: BalanceType,
-    pub write_type: WriteType,
     pub switch_type: SwitchType,
     /// `slaveThreshold`: a replica this far behind serves no reads.
     pub max_replica_lag: Option<Duration>,
@@ -234,13 +233,6 @@ pub enum BalanceType {
     Random,
     WeightedRoundRobin,
     LeastActive,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum WriteType {
-    CurrentWriter,
-    /// Loads only where there is one writer.
-    AnyWriter,
 }
 
 /// What decides a failover.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::decrypt;
 use super::names::Named;
 use crate::config::folder::{Element, Folder, Settings, Value};
-use crate::config::{Balance, BalanceType, DataHost, Endpoint, Password, SwitchType, WriteHost, WriteType};
+use crate::config::{Balance, BalanceType, DataHost, Endpoint, Password, SwitchType, WriteHost};
 
 const BALANCES: &[(&str, Balance)] = &[
     ("0", Balance::Writer),
@@ -79,14 +79,12 @@ fn data_host(folder: &Folder, element: &Element, attributes: &Settings, name: &s
         element.at.fault(format!("dataHost `{name}` has no <writeHost>; add one"));
     }
     let writers = element.children("writeHost").filter(|_| foreign.is_none());
-    let write_type = attributes.get("writeType").and_then(|value| {
-        match value.choice(&[("0", WriteType::CurrentWriter), ("1", WriteType::AnyWriter)])? {
-            WriteType::AnyWriter if writer_count > 1 => {
-                value.refuse("scatters writes over the writeHosts, which cannot be kept atomic; set it to 0")
-            }
-            write_type => Some(write_type),
-        }
-    });
+    if let Some(value) = attributes.get("writeType")
+        && value.choice(&[("0", false), ("1", true)]) == Some(true)
+        && writer_count > 1
+    {
+        value.refuse::<()>("scatters writes over the writeHosts, which cannot be kept atomic; set it to 0");
+    }
     let max_connections = attributes.number("maxCon", 1..=MOST).unwrap_or(100);
     let min_connections = attributes.number("minCon", 0..=MOST).unwrap_or(0);
     if min_connections > max_connections {
@@ -104,7 +102,6 @@ fn data_host(folder: &Folder, element: &Element, attributes: &Settings, name: &s
         writer_epoch: 0,
         balance: attributes.choice("balance", BALANCES).unwrap_or(Balance::Writer),
         balance_type: attributes.choice("balanceType", BALANCE_TYPES).unwrap_or(BalanceType::Random),
-        write_type: write_type.unwrap_or(WriteType::CurrentWriter),
         switch_type: attributes.choice("switchType", SWITCH_TYPES).unwrap_or(SwitchType::Never),
         max_replica_lag: lag.map(Duration::from_secs),
         replicas_outlive_writer: attributes.flag("tempReadHostAvailable").unwrap_or(false),
