@@ -8,6 +8,7 @@ use mysql_async::Conn;
 use mysql_async::prelude::Queryable;
 use tokio::time::{sleep, timeout};
 
+use super::server::if_alive;
 use super::{Replication, Server};
 use crate::config::{DataHost, SwitchType};
 use crate::wire::{ErrorKind, Result, SqlError};
@@ -96,13 +97,7 @@ impl Server {
 
     /// The connection is kept only after a success.
     async fn beat(&self, config: &DataHost, kept: &mut Option<Conn>) -> Result<()> {
-        let mut reused = kept.take();
-        if let Some(connection) = &mut reused
-            && connection.ping().await.is_err()
-        {
-            reused = None;
-        }
-        let mut connection = match reused {
+        let mut connection = match if_alive(kept.take()).await {
             Some(connection) => connection,
             None => self.own_connection().await?,
         };

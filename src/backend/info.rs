@@ -99,6 +99,12 @@ impl ServerInfo {
     pub fn transaction_variable(&self, name: &str) -> String {
         self.release().transaction_variable(name)
     }
+
+    /// The variable and the value that give a session this level.
+    pub fn isolation_setting(&self, level: Isolation) -> (String, Option<String>) {
+        let value = format!("'{}'", isolation_name(level).replace(' ', "-"));
+        (self.transaction_variable("isolation"), Some(value))
+    }
 }
 
 const ISOLATION_NAMES: [(Isolation, &str); 4] = [

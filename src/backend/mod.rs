@@ -27,7 +27,7 @@ pub use host::Host;
 pub use info::{Collation, ServerInfo, isolation_name, isolation_named};
 pub use pool::{Lease, Pool, ServerKey};
 pub use replication::Replication;
-pub use requirements::{Requirement, lock_waits_table};
+pub use requirements::{Requirement, grantee, lock_waits_table};
 pub use server::Server;
 pub use settings::Settings;
 

@@ -98,10 +98,7 @@ impl Requirement<'_> {
         };
         match connection.query_drop(probe).await.map_err(SqlError::from) {
             Err(error) if Self::is_refusal(&error) => {
-                let account: String =
-                    connection.query_first("SELECT CURRENT_USER()").await?.unwrap_or_default();
-                let (user, client) = account.rsplit_once('@').unwrap_or_default();
-                Ok(Some(format!("{purpose} will fail; run GRANT {grant} TO '{user}'@'{client}'")))
+                Ok(Some(format!("{purpose} will fail; run GRANT {grant} TO {}", grantee(connection).await?)))
             }
             outcome => outcome.map(|()| None),
         }
@@ -129,4 +126,11 @@ impl Host {
             Err(SqlError::new(ErrorKind::ER_SPECIFIC_ACCESS_DENIED_ERROR, message))
         })
     }
+}
+
+/// The connection's own account, as GRANT names it.
+pub async fn grantee(connection: &mut Conn) -> mysql_async::Result<String> {
+    let account: String = connection.query_first("SELECT CURRENT_USER()").await?.unwrap_or_default();
+    let (user, client) = account.rsplit_once('@').unwrap_or_default();
+    Ok(format!("'{user}'@'{client}'"))
 }

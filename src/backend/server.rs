@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arc_swap::ArcSwapOption;
+use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, OptsBuilder, PoolConstraints, PoolOpts};
 use parking_lot::Mutex;
 use tokio::time::timeout;
@@ -84,6 +85,13 @@ impl Server {
         Conn::new(OptsBuilder::from(self.endpoint()).init(vec![CONTROL_SETTINGS])).await
     }
 
+    /// The same for holding named locks, which the server frees soon after the proxy has gone silent.
+    pub async fn seat_connection(&self) -> mysql_async::Result<Conn> {
+        let mut connection = self.own_connection().await?;
+        connection.query_drop("SET wait_timeout = 5").await?;
+        Ok(connection)
+    }
+
     /// Runs work on control connections, which cannot be cut, until the server is given up.
     pub async fn unless_lost<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         tokio::select! {
@@ -115,4 +123,9 @@ impl Server {
         self.pool.sever();
         self.staging.sever();
     }
+}
+
+pub(super) async fn if_alive(kept: Option<Conn>) -> Option<Conn> {
+    let mut connection = kept?;
+    connection.ping().await.is_ok().then_some(connection)
 }

@@ -3,7 +3,7 @@
 use std::hash::BuildHasher;
 use std::sync::{Arc, OnceLock};
 
-use crate::backend::{ServerInfo, Settings, isolation_name, isolation_named};
+use crate::backend::{ServerInfo, Settings, isolation_named};
 use crate::config::Isolation;
 use crate::sql::literal::quote_name;
 use crate::sql::{Charset, Dialect};
@@ -47,17 +47,14 @@ impl Variables {
         isolation: Option<Isolation>,
     ) -> Result<Self> {
         let text = |value: &str| Some(format!("'{value}'"));
-        let settings = Settings::default().with([
+        let settings = [
             ("character_set_client".to_owned(), text(charset)),
             ("character_set_results".to_owned(), text(charset)),
             ("collation_connection".to_owned(), text(collation)),
             ("sql_mode".to_owned(), text(&info.sql_mode)),
-            (
-                info.transaction_variable("isolation"),
-                isolation.and_then(|level| text(&isolation_name(level).replace(' ', "-"))),
-            ),
-        ]);
-        Self::of(settings, info)
+        ];
+        let level = isolation.map(|level| info.isolation_setting(level));
+        Self::of(Settings::default().with(settings.into_iter().chain(level)), info)
     }
 
     fn of(settings: Settings, info: Arc<ServerInfo>) -> Result<Self> {

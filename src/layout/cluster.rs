@@ -12,7 +12,7 @@ use tokio::sync::OnceCell;
 use super::store::{database_list, nodes_of, patiently};
 use crate::backend::{Backends, Connection, Lease, Reply, Settings, Setup, Step};
 use crate::catalog::{Definition, PhysicalTable};
-use crate::config::{Config, HostId, NodeId};
+use crate::config::{Config, HostId, Isolation, NodeId};
 use crate::wire::{Cells, Result};
 
 /// How many physical tables are read at once.
@@ -99,8 +99,8 @@ impl Cluster {
         let mut setup = self.setup(table);
         let dirty;
         if self.reads_uncommitted.load(Ordering::Relaxed) {
-            let variable = self.backends.host(table.host).info().await?.transaction_variable("isolation");
-            dirty = Arc::new(self.settings.with([(variable, Some("'READ-UNCOMMITTED'".to_owned()))]));
+            let info = self.backends.host(table.host).info().await?;
+            dirty = Arc::new(self.settings.with([info.isolation_setting(Isolation::ReadUncommitted)]));
             setup.settings = &dirty;
         }
         let mut lease = self.backends.host(table.host).serving().await?.pool.lend(&setup, true).await?;

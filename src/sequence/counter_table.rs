@@ -10,7 +10,7 @@ use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, TxOpts, Value};
 
 use super::failure;
-use crate::backend::Backends;
+use crate::backend::{Backends, grantee};
 use crate::config::NodeId;
 use crate::wire::{ErrorKind, Result, SqlError};
 
@@ -107,12 +107,11 @@ impl<'a> Row<'a> {
 async fn create(connection: &mut Conn) -> Result<()> {
     match connection.query_drop(CREATE).await.map_err(SqlError::from) {
         Err(error) if error.is(ErrorKind::ER_TABLEACCESS_DENIED_ERROR) => {
-            let names = connection.query_first("SELECT DATABASE(), CURRENT_USER()").await?;
-            let (database, account): (String, String) = names.unwrap_or_default();
-            let (user, host) = account.rsplit_once('@').unwrap_or_default();
+            let database: String = connection.query_first("SELECT DATABASE()").await?.unwrap_or_default();
+            let account = grantee(connection).await?;
             Err(failure(format!(
                 "AUTO_INCREMENT across shards needs the table _mycat_rs_sequences; on the backend, \
-                 run GRANT CREATE ON `{database}`.* TO '{user}'@'{host}'"
+                 run GRANT CREATE ON `{database}`.* TO {account}"
             )))
         }
         other => other,

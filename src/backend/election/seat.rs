@@ -11,12 +11,11 @@ use super::claims::Claim;
 use super::roster::Roster;
 use super::succession::MAX_ROUNDS_CUT_OFF;
 use crate::backend::heartbeat::is_fatal;
+use crate::backend::server::if_alive;
 use crate::backend::{Replication, Server};
 use crate::wire::{ErrorKind, Result, SqlError};
 
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(1);
-/// A proxy that has gone silent then no longer counts as present.
-const SEAT_SETTINGS: &str = "SET wait_timeout = 5";
 
 #[derive(Default)]
 pub struct Seat {
@@ -45,21 +44,12 @@ async fn in_time<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
 
 impl Seat {
     pub async fn visit(&mut self, server: &Server, election: &Election) {
-        let mut kept = self.connection.take();
+        let kept = self.connection.take();
         let answer = in_time(async {
             server.pool.check_answering()?;
-            if let Some(connection) = &mut kept
-                && connection.ping().await.is_err()
-            {
-                kept = None;
-            }
-            let mut connection = match kept {
+            let mut connection = match if_alive(kept).await {
                 Some(connection) => connection,
-                None => {
-                    let mut connection = server.own_connection().await?;
-                    connection.query_drop(SEAT_SETTINGS).await?;
-                    connection
-                }
+                None => server.seat_connection().await?,
             };
             let info = match server.known_info() {
                 Some(info) => info,

@@ -7,7 +7,7 @@ use mysql_async::{Conn, OptsBuilder};
 use tokio::time::timeout;
 
 use super::Tally;
-use crate::backend::{Requirement, ServerInfo};
+use crate::backend::{Requirement, ServerInfo, grantee};
 use crate::config::{Config, Endpoint, HostId, NodeId, Table};
 use crate::sql::literal::quote_name;
 use crate::wire::Result;
@@ -64,15 +64,14 @@ impl Probe<'_> {
         if self.config.hosts_in_use().len() > 1 {
             self.expect(if is_current_writer { &writing } else { &[Requirement::DurableXa] }, &info).await?;
         }
-        let account: String = self.connection.query_first("SELECT CURRENT_USER()").await?.unwrap_or_default();
-        let (user, client) = account.rsplit_once('@').unwrap_or_default();
+        let account = grantee(&mut self.connection).await?;
         for (index, node) in self.config.nodes.iter().enumerate().filter(|(_, node)| node.host == host) {
             let database = quote_name(&node.database);
             match self.connection.query_drop(format!("USE {database}")).await {
                 Ok(()) if is_current_writer => self.node(NodeId(index), &info).await?,
                 Ok(()) => {}
                 Err(mysql_async::Error::Server(error)) => self.tally.fault(format!(
-                    "{}: dataNode {}: {}; run CREATE DATABASE IF NOT EXISTS {database} and GRANT ALL ON {database}.* TO '{user}'@'{client}'",
+                    "{}: dataNode {}: {}; run CREATE DATABASE IF NOT EXISTS {database} and GRANT ALL ON {database}.* TO {account}",
                     self.name, node.name, error.message
                 )),
                 Err(error) => return Err(error.into()),

@@ -24,8 +24,6 @@ const BUSY_PERIOD: Duration = Duration::from_millis(10);
 /// One lock tends to follow another, as when a dump is restored.
 const BUSY_SPELL: Duration = Duration::from_secs(2);
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(1);
-/// The server takes the seat from a proxy that has gone silent.
-const SEAT_SETTINGS: &str = "SET wait_timeout = 5";
 
 /// The names of one cluster's locks, as SQL.
 #[derive(PartialEq)]
@@ -132,9 +130,8 @@ impl Seat {
         let seat = match kept.take().filter(|seat| (&seat.names, seat.server) == (&names, key)) {
             Some(seat) => kept.insert(seat),
             None => {
-                let mut connection = server.own_connection().await?;
+                let mut connection = server.seat_connection().await?;
                 locks.sit(connection.id().into());
-                connection.query_drop(SEAT_SETTINGS).await?;
                 connection.query_drop(names.take_place("seat")).await?;
                 kept.insert(Self { names, server: key, connection, heeded: BTreeSet::new() })
             }

@@ -9,7 +9,7 @@ use super::VALUES_PER_QUERY;
 use super::parts::Tally;
 use crate::backend::{Connection, Setup};
 use crate::catalog::{ColumnInfo, TableInfo};
-use crate::config::HostId;
+use crate::config::{HostId, Isolation};
 use crate::plan::{Hole, as_stored};
 use crate::sql::literal::quote_name;
 use crate::transaction::Use;
@@ -116,7 +116,7 @@ impl Executor {
         let Self { engine, state, links } = self;
         let setup = state.setup(engine, host, Flavour { is_raw: true, is_relaxed: false });
         let settings = Arc::new(setup.settings.with([
-            (state.variables.info.transaction_variable("isolation"), Some("'READ-UNCOMMITTED'".to_owned())),
+            state.variables.info.isolation_setting(Isolation::ReadUncommitted),
             ("lock_wait_timeout".to_owned(), Some("1".to_owned())),
         ]));
         let (dirty, pool) =

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Interpreter;
-use crate::backend::{isolation_name, isolation_named};
+use crate::backend::isolation_named;
 use crate::execute::{Collected, Discard, Executor, Flavour, Mode, Sink, fetch_warnings};
 use crate::sql::literal::{Literal, portable_string};
 use crate::sql::{Cursor, Kind};
@@ -330,11 +330,10 @@ impl Interpreter {
             .map(|phrase| *phrase == "read only");
         let Executor { state, links, .. } = &mut self.executor;
         if is_for_session {
-            let name = |suffix| state.variables.info.transaction_variable(suffix);
-            let level = isolation.map(|level| {
-                (name("isolation"), Some(format!("'{}'", isolation_name(level).replace(' ', "-"))))
-            });
-            let access = is_read_only.map(|is_on| (name("read_only"), Some(u8::from(is_on).to_string())));
+            let info = &state.variables.info;
+            let level = isolation.map(|level| info.isolation_setting(level));
+            let access = is_read_only
+                .map(|is_on| (info.transaction_variable("read_only"), Some(u8::from(is_on).to_string())));
             return state.variables.set(level.into_iter().chain(access));
         }
         if links.in_transaction() {
