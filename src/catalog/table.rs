@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{ColumnInfo, INTERNAL_PREFIX, Names, ShardKey};
 use crate::config::{Config, HostId, NodeId, Placement, Schema, Shard, Table};
-use crate::sql::literal::quote_name;
+use crate::sql::literal::qualified;
 
 #[derive(Debug)]
 pub struct TableInfo {
@@ -92,7 +92,7 @@ pub fn unlisted_table(schema: &Schema, name: &str, node: Option<NodeId>) -> Tabl
 impl PhysicalTable {
     pub fn new(config: &Config, node: NodeId, name: &str) -> Self {
         let database = config.node(node).database.clone();
-        let qualified = format!("{}.{}", quote_name(&database), quote_name(name));
+        let qualified = qualified(&database, name);
         let host = config.node(node).host;
         let place = format!("{}/{}", config.host(host).name, qualified.to_lowercase());
         let identity =

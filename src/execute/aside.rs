@@ -28,7 +28,7 @@ impl Executor {
     /// For results that hold only numbers and the server's own text, which is UTF-8.
     pub async fn ask_texts(&mut self, host: HostId, sql: &str) -> Result<Vec<TextRow>> {
         let sql = self.state.variables.dialect.charset.encode(sql);
-        let result = self.ask_as(host, &sql, Flavour { is_raw: true, ..Flavour::default() }).await?;
+        let result = self.ask_as(host, &sql, Flavour::RAW).await?;
         Ok(result.rows.iter().map(|row| text_row(row, Charset::UTF8)).collect())
     }
 

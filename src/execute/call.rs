@@ -41,9 +41,7 @@ pub fn check_may_call(user: &User) -> Result<()> {
 
 impl Executor {
     pub async fn call(&mut self, call: Call, mode: Mode, client: &mut dyn Client) -> Result<Completion> {
-        if !self.state.autocommit {
-            self.join_transaction();
-        }
+        self.join_transaction();
         let (engine, schema) = (self.engine.clone(), call.schema.clone());
         let (node, Self { state, links, .. }) = (engine.config.node(call.node), &mut *self);
         let link =

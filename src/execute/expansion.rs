@@ -9,7 +9,7 @@ use super::{Executor, Mode, Sink, access_denied, check_privileges};
 use crate::catalog::{TableInfo, View, ViewColumn};
 use crate::config::{Dml, Schema};
 use crate::plan::{Edits, Hole, References, Stop, TableReference, Tables};
-use crate::sql::literal::quote_name;
+use crate::sql::literal::{qualified, quote_name};
 use crate::sql::tree::TableName;
 use crate::sql::{self, Dialect, Scan, Scanned};
 use crate::wire::{Completion, ErrorKind, Result, SqlError};
@@ -259,8 +259,4 @@ fn replace_by_slot(edits: &mut Edits, reference: &TableReference, slot: usize) {
     for &qualifier in reference.qualifiers.iter().filter(|_| reference.alias.is_none()) {
         edits.replace(qualifier, alias.as_str());
     }
-}
-
-pub fn qualified(schema: &str, name: &str) -> String {
-    format!("{}.{}", quote_name(schema), quote_name(name))
 }

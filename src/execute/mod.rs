@@ -38,7 +38,7 @@ pub use binding::Binding;
 pub use call::{Call, check_may_call};
 pub use converse::fetch_warnings;
 pub use engine::Engine;
-pub use expansion::{Expansion, Named, may_need_expansion, qualified};
+pub use expansion::{Expansion, Named, may_need_expansion};
 use futures_util::future::BoxFuture;
 pub use gather::column_type;
 pub use information::PROCESS_TITLES;
@@ -126,7 +126,7 @@ impl Executor {
         mode.is_exact |= mode.is_raw && plan.has_floats;
         self.state.variables.define_missing(&plan.effects.read_variables);
         let opens_tables = !(mode.explains || mode.describes) && plan.tables().next().is_some();
-        if opens_tables && !self.state.autocommit {
+        if opens_tables {
             self.join_transaction();
         }
         // After SET TRANSACTION, even a statement that commits by itself is that transaction.
@@ -211,7 +211,7 @@ impl Executor {
 
     /// Opens the transaction that a statement implies when autocommit is off.
     pub fn join_transaction(&mut self) {
-        if self.links.characteristics().is_none() {
+        if !self.state.autocommit && self.links.characteristics().is_none() {
             self.links.begin(self.state.take_characteristics());
         }
     }

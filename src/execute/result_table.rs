@@ -33,7 +33,7 @@ impl Executor {
         let job = Job { plan: &planned.plan, source: &source, mode: Mode::default() };
         access::check(self, job.plan, &source)?;
         self.state.variables.define_missing(&job.plan.effects.read_variables);
-        let flavour = Flavour { is_raw: true, is_relaxed: false };
+        let flavour = Flavour::RAW;
         // A transaction may be of a kind that allows no temporary table.
         let columns = match self.any_binding(job.plan).filter(|_| !self.links.in_transaction()) {
             Some(binding) => {

@@ -21,6 +21,10 @@ pub struct Flavour {
     pub is_relaxed: bool,
 }
 
+impl Flavour {
+    pub const RAW: Self = Self { is_raw: true, is_relaxed: false };
+}
+
 pub struct Variables {
     settings: Arc<Settings>,
     flavours: [OnceLock<Arc<Settings>>; 3],

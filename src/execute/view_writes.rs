@@ -1,10 +1,10 @@
 //! A write through a view of one table, as a write to that table.
 
-use super::{Executor, check_privileges, qualified};
+use super::{Executor, check_privileges};
 use crate::catalog::View;
 use crate::config::{Dml, Schema};
 use crate::plan::{Edits, Hole, TableReference, Template};
-use crate::sql::literal::quote_name;
+use crate::sql::literal::{qualified, quote_name};
 use crate::sql::tree::{Expr, ExprKind, From, Statement};
 use crate::sql::{self, Dialect, Scan, Scanned, Span};
 use crate::wire::{ErrorKind, Result, SqlError};

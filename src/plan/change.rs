@@ -10,7 +10,7 @@ use super::locality::Locality;
 use super::{Edits, Effects, Hole, SourceId, Template, Unit, effects};
 use crate::catalog::{ColumnInfo, ColumnKind, TableInfo};
 use crate::sql::Span;
-use crate::sql::literal::quote_name;
+use crate::sql::literal::{qualified, quote_name};
 use crate::sql::tree::{Assignment, Change, Expr, ExprKind};
 
 /// The column in which Mycat stamps the rows of global tables.
@@ -225,9 +225,7 @@ impl Rewriter<'_, '_> {
         let by_key = || {
             let [only] = bound.write_block().sources[..] else { return None };
             let (source, table) = (bound.at(only), bound.at(only).table()?);
-            let name = |&column: &usize| {
-                format!("{}.{}", quote_name(&source.alias), quote_name(&table.columns[column].name))
-            };
+            let name = |&column: &usize| qualified(&source.alias, &table.columns[column].name);
             Some(format!(
                 "ORDER BY {}",
                 table.row_identity()?.iter().map(name).collect::<Vec<_>>().join(", ")

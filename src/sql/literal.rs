@@ -160,6 +160,10 @@ pub fn quote_name(name: &str) -> String {
     format!("`{}`", name.replace('`', "``"))
 }
 
+pub fn qualified(schema: &str, name: &str) -> String {
+    format!("{}.{}", quote_name(schema), quote_name(name))
+}
+
 /// A string literal that reads the same in every dialect.
 pub fn portable_string(bytes: &[u8], charset: &str) -> String {
     match bytes.iter().all(|&byte| matches!(byte, b' '..=b'~') && byte != b'\'' && byte != b'\\') {

@@ -114,7 +114,7 @@ impl Executor {
     /// transactions that each add a parent and its children deadlock. So it is a dirty read on another connection.
     async fn read_latest(&mut self, host: HostId, queries: &[Vec<u8>]) -> Result<Vec<Collected>> {
         let Self { engine, state, links } = self;
-        let setup = state.setup(engine, host, Flavour { is_raw: true, is_relaxed: false });
+        let setup = state.setup(engine, host, Flavour::RAW);
         let settings = Arc::new(setup.settings.with([
             state.variables.info.isolation_setting(Isolation::ReadUncommitted),
             ("lock_wait_timeout".to_owned(), Some("1".to_owned())),

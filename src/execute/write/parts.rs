@@ -141,14 +141,25 @@ impl Executor {
         Ok(Completion { affected: tally.affected, insert_id: tally.insert_id, info, ..Completion::default() })
     }
 
+    /// Answers EXPLAIN with a step for each backend statement.
+    pub fn explain_steps<'s>(
+        &self,
+        kind: &str,
+        steps: impl IntoIterator<Item = (NodeId, &'s [u8])>,
+        sink: &mut dyn Sink,
+    ) -> Result<()> {
+        let mut output = Output::new(sink);
+        steps
+            .into_iter()
+            .try_for_each(|(node, sql)| output.step(kind, &self.engine.config.node(node).name, sql))
+    }
+
     /// Runs parts inside the statement's scope. Those for one host run in the order given.
     pub(super) async fn write_parts(&mut self, mut parts: Vec<Part>, tally: &mut Tally<'_>) -> Result<()> {
         let config = self.engine.config.clone();
         if tally.job.mode.explains {
-            let mut output = Output::new(&mut tally.returned);
-            return parts
-                .iter()
-                .try_for_each(|part| output.step("Write", &config.node(part.node).name, &part.sql));
+            let steps = parts.iter().map(|part| (part.node, &part.sql[..]));
+            return self.explain_steps("Write", steps, &mut tally.returned);
         }
         let host = |part: &Part| config.node(part.node).host;
         if !tally.returns_rows {

@@ -62,7 +62,7 @@ impl Executor {
             ]
             .concat();
             let Self { engine, state, links } = self;
-            let setup = state.setup(engine, source.host, Flavour { is_raw: true, is_relaxed: false });
+            let setup = state.setup(engine, source.host, Flavour::RAW);
             let link = links.open(source.host, &setup, Use::Lock).await?;
             links.connection(link).send_exact(&select).await?;
             let (found, _) = Collected::read(links.connection(link)).await?;

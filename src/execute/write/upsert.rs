@@ -42,7 +42,7 @@ impl Executor {
     /// The key as the row stored it. The variable is cleared, since the connection will serve other sessions.
     async fn take_new_key(&mut self, table: &TableInfo, shard: usize) -> Result<Vec<u8>> {
         let (Self { engine, state, links }, host) = (&mut *self, table.shards[shard].host);
-        let setup = state.setup(engine, host, Flavour { is_raw: true, is_relaxed: false });
+        let setup = state.setup(engine, host, Flavour::RAW);
         let link = links.open(host, &setup, Use::Write).await?;
         let connection = links.connection(link);
         connection.send(format!("SELECT {NEW_KEY_VARIABLE}"));

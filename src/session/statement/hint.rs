@@ -97,9 +97,7 @@ impl Interpreter {
         if !is_atomic {
             return self.run_on_nodes(&nodes, sql, mode, sink).await;
         }
-        if !self.executor.state.autocommit {
-            self.executor.join_transaction();
-        }
+        self.executor.join_transaction();
         self.executor.begin_atomic();
         let outcome = self.run_on_nodes(&nodes, sql, mode, sink).await;
         self.executor.links.end_statement(outcome).await

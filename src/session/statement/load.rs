@@ -77,8 +77,8 @@ impl Interpreter {
         let names: Vec<String> = columns.iter().map(|column| quote_name(&column.name)).collect();
         let (shard, dialect) = (&table.shards[0], self.executor.state.variables.dialect);
         let sql = format!("SELECT {} FROM {} LIMIT 0", names.join(","), shard.qualified);
-        let raw = Flavour { is_raw: true, ..Flavour::default() };
-        let result = self.executor.ask_as(shard.host, &dialect.charset.encode(&sql), raw).await?;
+
+        let result = self.executor.ask_as(shard.host, &dialect.charset.encode(&sql), Flavour::RAW).await?;
         let width = |(described, column): (Column<'_>, &&ColumnInfo)| {
             let (bytes, is_blob) =
                 (described.length as usize, described.flags.contains(ColumnFlags::BLOB_FLAG));

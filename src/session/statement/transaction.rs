@@ -18,9 +18,7 @@ impl Interpreter {
         if is_partial || verb.ends_with("savepoint") {
             let name = cursor.name()?;
             cursor.expect_end()?;
-            if !self.executor.state.autocommit {
-                self.executor.join_transaction();
-            }
+            self.executor.join_transaction();
             let links = &mut self.executor.links;
             return match verb {
                 "savepoint" => links.savepoint(&name).await,

@@ -103,9 +103,7 @@ impl Executor {
         self.run_sql(&sample, Mode { describes: true, ..Mode::default() }, &mut Discard).await?;
         self.enter_table((load.table.identity(), true), &load.table.name).await?;
         client.request_file(&load.file)?;
-        if !self.state.autocommit {
-            self.join_transaction();
-        }
+        self.join_transaction();
         self.begin_atomic();
         let outcome = self.load_file(load, client).await;
         let outcome = self.links.end_statement(outcome).await;

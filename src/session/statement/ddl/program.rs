@@ -8,9 +8,9 @@ use super::shards::Subject;
 use super::syntax::{Head, Verb};
 use crate::catalog::PhysicalTable;
 use crate::config::{Dml, NodeId};
-use crate::execute::{Collected, qualified};
+use crate::execute::Collected;
 use crate::plan::Edits;
-use crate::sql::literal::quote_name;
+use crate::sql::literal::{qualified, quote_name};
 use crate::sql::{Cursor, Kind, Scanned, Span};
 use crate::wire::{ErrorKind, Result, SqlError};
 

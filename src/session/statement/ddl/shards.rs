@@ -7,7 +7,7 @@ use crate::catalog::{Names, PhysicalTable};
 use crate::config::{Placement, Schema, Table};
 use crate::execute::{Collected, Executor, Flavour, Sink, fetch_warnings};
 use crate::transaction::Use;
-use crate::wire::{Cells, Column, Completion, Result, SqlError};
+use crate::wire::{Cells, Completion, Result, SqlError};
 
 /// What a shard answers when it has already been changed: something exists, or no longer does.
 const ALREADY_DONE: [u16; 16] =
@@ -48,15 +48,9 @@ impl Interpreter {
         work: &[(Subject, Vec<Vec<u8>>)],
         sink: &mut dyn Sink,
     ) -> Result<Completion> {
-        let columns = [&b"STEP"[..], b"DATA_NODE", b"SQL"].into_iter().map(Column::text).collect();
-        let mut steps = Collected { columns, rows: Vec::new() };
-        for (shard, sql) in
-            work.iter().flat_map(|(subject, statements)| subject.shards.iter().zip(statements))
-        {
-            let node = &self.executor.engine.config.node(shard.node).name;
-            steps.push([Some(&b"Define"[..]), Some(node.as_bytes()), Some(&sql[..])]);
-        }
-        steps.send(sink).map(|()| Completion::default())
+        let steps = work.iter().flat_map(|(subject, statements)| subject.shards.iter().zip(statements));
+        let steps = steps.map(|(shard, sql)| (shard.node, &sql[..]));
+        self.executor.explain_steps("Define", steps, sink).map(|()| Completion::default())
     }
 
     /// Returns the number of rows affected. Any rows of the answers are added to `report`.

@@ -3,7 +3,8 @@
 use super::{Filter, Interpreter};
 use crate::catalog::{Names, TableInfo, View};
 use crate::config::Dml;
-use crate::execute::{Collected, Listing, Mode, Named, Sink, check_privileges, qualified};
+use crate::execute::{Collected, Listing, Mode, Named, Sink, check_privileges};
+use crate::sql::literal::qualified;
 use crate::sql::tree::TableName;
 use crate::wire::{Cells, Result, SqlError};
 
