@@ -5,6 +5,7 @@ mod information;
 mod key;
 mod load;
 mod names;
+mod reading;
 mod table;
 mod views;
 

@@ -15,6 +15,7 @@ mod locality;
 mod merge;
 mod read;
 mod references;
+mod rewrite;
 mod route;
 mod template;
 
@@ -22,7 +23,7 @@ use std::sync::{Arc, OnceLock};
 
 pub use access::Needs;
 pub use assigned::as_stored;
-pub use change::{ChangePlan, NewValue, Rewrite, STAMP_COLUMN, Target};
+pub use change::{ChangePlan, STAMP_COLUMN};
 pub use effects::Effects;
 pub use gather::{Gather, Narrowing, Stage, StageColumn};
 pub use insert::{Cell, InsertPlan, NEW_KEY_VARIABLE, RowSource};
@@ -30,6 +31,7 @@ pub use locality::Unit;
 pub use merge::{Combine, Fold, Merge, MergeKey};
 pub use read::{Read, Spread};
 pub use references::{References, TableReference};
+pub use rewrite::{NewValue, Rewrite, Target};
 pub use route::{KeysByShard, Route, Shards};
 pub use template::{Edits, Hole, Piece, SessionValue, Template};
 

@@ -2,6 +2,7 @@
 
 mod body;
 mod database;
+mod per_shard;
 mod program;
 mod select;
 mod shards;

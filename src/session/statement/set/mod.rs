@@ -1,12 +1,15 @@
 //! SET. A backend checks each value, and the session keeps it as that backend prints it.
 
+mod syntax;
+
 use std::sync::Arc;
 
+use self::syntax::{Assignment, Target, assignment, refuse_global};
 use super::Interpreter;
 use crate::backend::isolation_named;
 use crate::execute::{Collected, Discard, Executor, Flavour, Mode, Sink, fetch_warnings};
-use crate::sql::literal::{Literal, portable_string};
-use crate::sql::{Cursor, Kind};
+use crate::sql::Cursor;
+use crate::sql::literal::portable_string;
 use crate::transaction::Use;
 use crate::wire::{Completion, ErrorKind, Result, SqlError, ValueClass};
 
@@ -29,82 +32,10 @@ const REFUSED_VARIABLES: [&str; 11] = [
 const ISOLATION_PHRASES: [&str; 4] =
     ["read uncommitted", "read committed", "repeatable read", "serializable"];
 
-enum Target {
-    /// With its `@`, as written.
-    User(Vec<u8>),
-    System(String),
-    /// `GLOBAL gtid_purged`, which a dump of a server with GTIDs sets.
-    PurgedGtids,
-    /// `NAMES ...` or `CHARACTER SET ...`, of which the value is all the text.
-    Charset,
-}
-
-struct Assignment {
-    target: Target,
-    value: Vec<u8>,
-    /// Whether the value is a literal or a bare word, which any backend reads alike.
-    is_plain: bool,
-}
-
-fn refuse_global() -> SqlError {
-    let message = "Global variables cannot be set through mycat-rs; set them on the backends";
-    SqlError::new(ErrorKind::ER_SPECIFIC_ACCESS_DENIED_ERROR, message)
-}
-
 fn is_for_one_statement(name: &str) -> bool {
     let lasting =
         ["autocommit", "last_insert_id", "identity", "character_set_", "collation_", "tx_", "transaction_"];
     !lasting.iter().any(|start| name.starts_with(start))
-}
-
-/// Its value ends at one of `stops`.
-fn assignment(cursor: &mut Cursor<'_>, stops: &[&str]) -> Result<Assignment> {
-    let source = cursor.source;
-    if cursor.sees_any(&["names", "character set", "charset"]) && !source.is_symbol(cursor.at + 1, "=") {
-        let start = cursor.at;
-        cursor.eat_any(&["names", "character set", "charset"]);
-        cursor.name_or_string()?;
-        if cursor.eat("collate") {
-            cursor.name_or_string()?;
-        }
-        return Ok(Assignment {
-            target: Target::Charset,
-            value: source.span_text(cursor.since(start)).to_vec(),
-            is_plain: true,
-        });
-    }
-    let target = match cursor.take(&[Kind::UserVariable]) {
-        Ok(token) => Target::User(source.text(token).to_vec()),
-        Err(_) => {
-            cursor.take(&[Kind::SystemPrefix]).ok();
-            let is_global = cursor.eat_any(&["global .", "global"]).is_some();
-            if cursor.sees_any(&["persist_only", "persist"]) || is_global && !cursor.sees("gtid_purged") {
-                return Err(refuse_global());
-            }
-            cursor.eat_any(&["session .", "local .", "session", "local"]);
-            let name = cursor.name()?.to_lowercase();
-            if !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
-                return Err(SqlError::new(
-                    ErrorKind::ER_UNKNOWN_SYSTEM_VARIABLE,
-                    format!("Unknown system variable '{name}'"),
-                ));
-            }
-            if is_global { Target::PurgedGtids } else { Target::System(name) }
-        }
-    };
-    cursor.eat_any(&["=", ":="]).ok_or_else(|| cursor.error())?;
-    let span = cursor.skip_until(stops);
-    let value = source.span_text(span);
-    let is_word =
-        span.end == span.start + 1 && matches!(source.kind(span.start), Some(Kind::Word | Kind::QuotedName));
-    if span.is_empty() {
-        return Err(cursor.error());
-    }
-    Ok(Assignment {
-        target,
-        value: value.to_vec(),
-        is_plain: is_word || Literal::read(value, source.dialect).is_some(),
-    })
 }
 
 /// A value without quotes, introducer or letter case.
