@@ -6,6 +6,7 @@ mod console;
 mod copy;
 mod demo;
 mod init;
+mod moving;
 mod reload;
 mod reshard;
 mod restart;

@@ -13,8 +13,7 @@ pub fn run(conf: &Path) -> anyhow::Result<ExitCode> {
         bail!("not running for {}", conf.display());
     }
     service::runtime()?.block_on(async {
-        let manager = ControlSocket::connect(&home).await;
-        let mut manager = manager.with_context(|| format!("cannot reach {}", home.file("sock").display()))?;
+        let mut manager = manager(&home).await?;
         if let Err(error) = manager.query_drop("reload @@config_all").await {
             bail!("{}", SqlError::from(error).text());
         }
@@ -22,4 +21,10 @@ pub fn run(conf: &Path) -> anyhow::Result<ExitCode> {
         eprintln!("mycat-rs reloaded");
         Ok(ExitCode::SUCCESS)
     })
+}
+
+pub async fn manager(home: &Home) -> anyhow::Result<mysql_async::Conn> {
+    ControlSocket::connect(home)
+        .await
+        .with_context(|| format!("cannot reach {}", home.file("sock").display()))
 }

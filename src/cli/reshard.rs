@@ -3,23 +3,22 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{bail, ensure};
 use indicatif::HumanCount;
-use mysql_async::prelude::Queryable;
 
+use super::moving::{REFRESH, in_proxy, load, plain, refuse_proxies};
 use crate::backend::Backends;
 use crate::config::Config;
 use crate::execute::Engine;
-use crate::layout::presence::{MoverLocks, proxies};
-use crate::layout::{Entry, Layout, failure};
+use crate::layout::presence::MoverLocks;
+use crate::layout::{Entry, Layout};
 use crate::reshard::{Mover, Plan, Progress, Snapshot};
-use crate::service::{self, ControlSocket, Home, PidFile};
+use crate::service::{self, Home, PidFile};
 use crate::transfer::copy::Progress as Bar;
-use crate::wire::{Result, SqlError};
+use crate::wire::Result;
 
-const REFRESH: Duration = Duration::from_millis(50);
 const NOTHING_TO_MOVE: &str = "no row has to move; `mycat-rs reload` or a start puts the files in force";
 
 #[derive(clap::Args)]
@@ -78,46 +77,11 @@ pub fn run(conf: &Path, args: Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-pub fn load(conf: &Path) -> anyhow::Result<Config> {
-    service::raise_descriptor_limit();
-    Ok(super::console::load(conf)?.config)
-}
-
-/// Without the error's code.
-pub fn plain(error: SqlError) -> anyhow::Error {
-    anyhow!("{}", error.text())
-}
-
 fn agrees(question: &str) -> std::io::Result<bool> {
     eprint!("{question} [y/N] ");
     let mut answer = String::new();
     std::io::stdin().read_line(&mut answer)?;
     Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
-}
-
-/// Gives the running proxy a command, and watches the run until `is_over` says so.
-pub async fn in_proxy(
-    home: &Home,
-    start: &str,
-    mut is_over: impl FnMut(Snapshot) -> anyhow::Result<bool>,
-) -> anyhow::Result<()> {
-    let manager = ControlSocket::connect(home).await;
-    let mut manager = manager.with_context(|| format!("cannot reach {}", home.file("sock").display()))?;
-    let lost = |error| match error {
-        mysql_async::Error::Server(error) => anyhow!(error.message),
-        _ => {
-            anyhow!("the proxy has stopped; no row is lost, and running the command again goes on from here")
-        }
-    };
-    let number: u64 = manager.query_first(start).await.map_err(lost)?.unwrap_or_default();
-    loop {
-        let state: Option<String> =
-            manager.query_first(format!("reshard @@watch {number}")).await.map_err(lost)?;
-        if is_over(serde_json::from_str(&state.unwrap_or_default())?)? {
-            return Ok(());
-        }
-        tokio::time::sleep(REFRESH).await;
-    }
 }
 
 async fn here(
@@ -139,15 +103,6 @@ async fn here(
         Ok(())
     };
     tokio::join!(work, watch).1
-}
-
-pub async fn refuse_proxies(config: &Config) -> Result<()> {
-    match proxies(config).await? {
-        0 => Ok(()),
-        _ => Err(failure(
-            "a proxy serves these databases from another folder or machine; stop it, or run the command there",
-        )),
-    }
 }
 
 async fn without_proxy(config: &Arc<Config>, backends: &Arc<Backends>, progress: &Progress) -> Result<()> {

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use anyhow::anyhow;
 use indicatif::HumanCount;
 
-use super::reshard::{in_proxy, load, plain, refuse_proxies};
+use super::moving::{in_proxy, load, plain, refuse_proxies};
 use crate::config::Config;
 use crate::execute::Engine;
 use crate::layout::presence::MoverLocks;
