@@ -114,17 +114,24 @@ pub fn unescape<'a>(quoted: &'a [u8], dialect: &Dialect) -> Cow<'a, [u8]> {
         match second {
             _ if is_pair => bytes.extend([*first, second]),
             b'%' | b'_' => bytes.extend([b'\\', second]),
-            b'0' => bytes.push(0),
-            b'b' => bytes.push(8),
-            b'n' => bytes.push(b'\n'),
-            b'r' => bytes.push(b'\r'),
-            b't' => bytes.push(b'\t'),
-            b'Z' => bytes.push(26),
-            _ => bytes.push(second),
+            _ => bytes.push(unescaped(second)),
         }
         rest = &tail[1..];
     }
     bytes.into()
+}
+
+/// The byte that this one stands for after a backslash.
+pub fn unescaped(byte: u8) -> u8 {
+    match byte {
+        b'0' => 0,
+        b'b' => 8,
+        b'n' => b'\n',
+        b'r' => b'\r',
+        b't' => b'\t',
+        b'Z' => 26,
+        other => other,
+    }
 }
 
 /// Appends `bytes` between quotes, such that a server in `dialect` reads back the same bytes.

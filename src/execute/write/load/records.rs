@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use crate::sql::Charset;
+use crate::sql::literal::unescaped;
 
 /// The FIELDS and LINES clauses.
 #[derive(Clone, Debug)]
@@ -268,18 +269,6 @@ fn eat(rest: &mut &[u8], mark: &[u8]) -> bool {
         *rest = &rest[mark.len()..];
     }
     is_there
-}
-
-fn unescaped(byte: u8) -> u8 {
-    match byte {
-        b'0' => 0,
-        b'b' => 8,
-        b'n' => b'\n',
-        b'r' => b'\r',
-        b't' => b'\t',
-        b'Z' => 26,
-        other => other,
-    }
 }
 
 #[cfg(test)]
