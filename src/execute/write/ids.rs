@@ -9,6 +9,9 @@ use crate::sql::Scanned;
 use crate::sql::literal::Literal;
 use crate::wire::{Result, SqlError};
 
+/// A sequence hands over the ids between the steps too, and they must fit in memory.
+const MAX_SKIPPED_IDS: usize = 1 << 25;
+
 pub fn unexplainable_ids() -> SqlError {
     SqlError::unsupported("EXPLAIN of an INSERT that needs generated ids")
 }
@@ -96,6 +99,9 @@ impl Executor {
         let is_in_step = |id: &u64| id % step == offset % step;
         let Some(counter) = auto_column(table) else {
             let count = given.iter().filter(|each| **each == Given::Nothing).count();
+            if count * (step as usize - 1) > MAX_SKIPPED_IDS {
+                return Err(SqlError::unsupported("so many sequence ids at this auto_increment_increment"));
+            }
             let ids = if count == 0 {
                 Vec::new()
             } else {
