@@ -85,26 +85,16 @@ impl Proxy {
         let config = Arc::new(config);
         let backends = Arc::new(current.backends.successor(&config));
         let locks = MoverLocks::take(&config).await?;
-        let outcome = async {
-            loop {
-                let mut plan = Plan::make(&config, &backends, progress).await?;
-                progress.announce(&plan.outlook);
-                if plan.is_empty() {
-                    return Ok(());
-                }
-                *previous = None;
-                self.carry_out(&mut plan, config.clone(), progress).await?;
-                if plan.is_last() {
-                    return Ok(());
-                }
-            }
+        let carry_out = |plan| {
+            *previous = None;
+            self.carry_out(plan, config.clone(), progress)
         };
-        let outcome = outcome.await;
+        let outcome = Plan::each(&config, &backends, progress, carry_out).await;
         locks.release().await;
         outcome
     }
 
-    async fn carry_out(&self, plan: &mut Plan, config: Arc<Config>, progress: &Progress) -> Result<()> {
+    async fn carry_out(&self, mut plan: Plan, config: Arc<Config>, progress: &Progress) -> Result<()> {
         require_alone(&plan.layout.cluster.config).await?;
         plan.begin().await?;
         require_alone(&plan.layout.cluster.config).await?;
@@ -117,7 +107,7 @@ impl Proxy {
         plan.move_rows(&mut Mover::new(self.engine(), progress)).await?;
         let transit = self.engine();
         let pause = match plan.has_copies() {
-            true => self.copy_until_still(plan, &traffic, progress).await?,
+            true => self.copy_until_still(&plan, &traffic, progress).await?,
             false => self.standstill(&traffic, progress).await?,
         };
         plan.remove_changelogs().await?;

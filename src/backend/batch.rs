@@ -140,8 +140,6 @@ fn join<'a>(
 /// A read whose sender is dropped unanswered runs alone. A connection left with replies due is closed.
 async fn run(pool: &Arc<Pool>, setup: &Setup<'_>, batch: Batch) {
     let Some(mut connection) = pool.lend_spare(setup).await else { return };
-    connection.arrange(setup);
-    connection.set_autocommit(true);
     batch.reads.iter().for_each(|(place, _)| connection.send(&batch.sql[place.clone()]));
     let (mut stall, mut known_columns) = (pin!(sleep(STALL)), Vec::new());
     for (_, sender) in batch.reads {

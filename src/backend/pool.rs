@@ -169,13 +169,18 @@ impl Pool {
         self.fill_lease(setup, autocommit).await
     }
 
-    /// Lends a connection only while half of the pool is free, for work that can do without.
+    /// Lends a connection for statements that commit by themselves, with its state arranged.
+    pub async fn lend_arranged(self: &Arc<Self>, setup: &Setup<'_>) -> Result<Lease> {
+        self.lend(setup, true).await.map(|lease| lease.arranged(setup))
+    }
+
+    /// The same, but only while half of the pool is free, for work that can do without.
     pub async fn lend_spare(self: &Arc<Self>, setup: &Setup<'_>) -> Option<Lease> {
         if self.permits.available_permits() * 2 <= self.size {
             return None;
         }
         self.permits.try_acquire().ok()?.forget();
-        self.fill_lease(setup, true).await.ok()
+        self.fill_lease(setup, true).await.ok().map(|lease| lease.arranged(setup))
     }
 
     /// Closes dead connections and those long unneeded, then opens enough to have `minimum`.
@@ -253,6 +258,12 @@ impl Pool {
 }
 
 impl Lease {
+    fn arranged(mut self, setup: &Setup<'_>) -> Self {
+        self.arrange(setup);
+        self.set_autocommit(true);
+        self
+    }
+
     pub fn pool(&self) -> &Arc<Pool> {
         &self.pool
     }

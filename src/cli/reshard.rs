@@ -43,6 +43,7 @@ pub fn run(conf: &Path, args: Args) -> anyhow::Result<ExitCode> {
     service::runtime()?.block_on(async {
         let backends = Arc::new(Backends::new(&config));
         if args.adopt {
+            ensure!(!is_online, "--adopt needs the proxy stopped; run `mycat-rs stop` first");
             ensure!(
                 args.yes || agrees("Take the files' word for where every row is?")?,
                 "nothing has changed"
@@ -111,26 +112,16 @@ async fn without_proxy(config: &Arc<Config>, backends: &Arc<Backends>, progress:
     let whole = Layout::open(config, backends).await?.cluster.config;
     refuse_proxies(&whole).await?;
     let engine = Engine::first((*whole).clone()).load_full();
-    let work = async {
-        loop {
-            let mut plan = Plan::make(config, backends, progress).await?;
-            progress.announce(&plan.outlook);
-            if plan.is_empty() {
-                return Ok(());
-            }
-            plan.begin().await?;
-            refuse_proxies(&whole).await?;
-            plan.move_rows(&mut Mover::new(engine.clone(), progress)).await?;
-            plan.fill_copies(progress).await?;
-            plan.remove_changelogs().await?;
-            plan.finish().await?;
-            plan.clean_up().await?;
-            if plan.is_last() {
-                return Ok(());
-            }
-        }
+    let carry_out = async |mut plan: Plan| {
+        plan.begin().await?;
+        refuse_proxies(&whole).await?;
+        plan.move_rows(&mut Mover::new(engine.clone(), progress)).await?;
+        plan.fill_copies(progress).await?;
+        plan.remove_changelogs().await?;
+        plan.finish().await?;
+        plan.clean_up().await
     };
-    engine.coordinator.recovering(work).await
+    engine.coordinator.recovering(Plan::each(config, backends, progress, carry_out)).await
 }
 
 async fn adopt(config: &Config, backends: &Arc<Backends>) -> Result<()> {

@@ -115,7 +115,6 @@ pub(super) async fn absorb(
         state.found_rows = Box::pin(number(connection, "SELECT FOUND_ROWS()")).await?;
     }
     if completion.warnings > 0 {
-        connection.send("SHOW WARNINGS");
         state.add_diagnostics(completion.warnings.into(), Box::pin(fetch_warnings(connection)).await?);
     }
     if effects.sets_insert_id {
@@ -133,8 +132,11 @@ pub(super) async fn number(connection: &mut Connection, sql: &str) -> Result<u64
     cell.and_then(|digits| String::from_utf8_lossy(&digits).parse().ok()).ok_or_else(SqlError::malformed)
 }
 
-/// Reads the reply to a `SHOW WARNINGS` that has been sent.
+/// Those of the statement just answered. If a reply is due, it must be to a `SHOW WARNINGS`.
 pub async fn fetch_warnings(connection: &mut Connection) -> Result<Vec<Diagnostic>> {
+    if !connection.is_busy() {
+        connection.send("SHOW WARNINGS");
+    }
     let diagnostic = |row: Vec<Option<Vec<u8>>>| {
         let [level, code, message] = <[_; 3]>::try_from(row).ok()?;
         Some(Diagnostic {

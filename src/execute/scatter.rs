@@ -228,7 +228,6 @@ impl<'l> Scatter<'l> {
         state.add_diagnostics(self.warnings, []);
         for link in self.warned {
             let connection = self.links.connection(link);
-            connection.send("SHOW WARNINGS");
             state.add_diagnostics(0, fetch_warnings(connection).await?);
         }
         Ok(())

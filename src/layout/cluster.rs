@@ -103,9 +103,7 @@ impl Cluster {
             dirty = Arc::new(self.settings.with([info.isolation_setting(Isolation::ReadUncommitted)]));
             setup.settings = &dirty;
         }
-        let mut lease = self.backends.host(table.host).serving().await?.pool.lend(&setup, true).await?;
-        lease.arrange(&setup);
-        lease.set_autocommit(true);
+        let mut lease = self.backends.host(table.host).serving().await?.pool.lend_arranged(&setup).await?;
         lease.confirm().await?;
         Ok(lease)
     }

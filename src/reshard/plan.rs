@@ -89,6 +89,27 @@ impl Plan {
         Ok(plan)
     }
 
+    /// Makes each plan that leads to the layout in the files, and has `carry_out` follow it.
+    pub async fn each<F: Future<Output = Result<()>>>(
+        config: &Config,
+        backends: &Arc<Backends>,
+        progress: &Progress,
+        mut carry_out: impl FnMut(Self) -> F,
+    ) -> Result<()> {
+        loop {
+            let plan = Self::make(config, backends, progress).await?;
+            progress.announce(&plan.outlook);
+            if plan.is_empty() {
+                return Ok(());
+            }
+            let is_last = plan.layout.cases.iter().all(|case| case.goal.is_none());
+            carry_out(plan).await?;
+            if is_last {
+                return Ok(());
+            }
+        }
+    }
+
     /// Looks at the far end of a detour, so that nothing stands in the way half way.
     async fn foresee(&mut self, case: usize) -> Result<()> {
         let Some(subject) = self.layout.subject(&self.layout.cases[case]).await? else { return Ok(()) };
@@ -161,11 +182,6 @@ impl Plan {
     /// Whether the rows are where the files put them.
     pub fn is_empty(&self) -> bool {
         !self.is_due
-    }
-
-    /// Whether it ends with the layout in the files.
-    pub fn is_last(&self) -> bool {
-        self.layout.cases.iter().all(|case| case.goal.is_none())
     }
 
     pub fn has_copies(&self) -> bool {

@@ -6,26 +6,23 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use tokio::time::{Instant, sleep_until};
+use tokio::time::Instant;
 
 use super::outlook::Outlook;
 use crate::layout::failure;
+use crate::service::Throttle;
 use crate::wire::Result;
-
-/// Under a rate limit there are still about this many batches a second.
-const BATCHES_A_SECOND: u64 = 10;
 
 pub struct Progress {
     /// Set while clients are at work, to whom the run then gives way.
     pub has_clients: Arc<AtomicBool>,
     rows_a_second: Option<u64>,
+    throttle: Throttle,
     state: Mutex<State>,
 }
 
 struct State {
     snapshot: Snapshot,
-    /// When the rows moved so far will have been paid for.
-    paid_until: Instant,
     /// The run stops unless somebody looks at it before then.
     unwatched_at: Option<Instant>,
 }
@@ -41,8 +38,13 @@ pub struct Snapshot {
 
 impl Progress {
     pub fn new(rows_a_second: Option<u64>) -> Self {
-        let state = State { snapshot: Snapshot::default(), paid_until: Instant::now(), unwatched_at: None };
-        Self { has_clients: Arc::default(), rows_a_second, state: Mutex::new(state) }
+        let state = State { snapshot: Snapshot::default(), unwatched_at: None };
+        Self {
+            has_clients: Arc::default(),
+            rows_a_second,
+            throttle: Throttle::default(),
+            state: Mutex::new(state),
+        }
     }
 
     pub fn snapshot(&self) -> Snapshot {
@@ -76,22 +78,13 @@ impl Progress {
     }
 
     pub(super) fn largest_batch(&self) -> usize {
-        self.rows_a_second.map_or(usize::MAX, |rate| rate.div_ceil(BATCHES_A_SECOND) as usize)
+        Throttle::batch(self.rows_a_second) as usize
     }
 
     /// Counts rows as moved, and waits as long as the rate limit asks.
     pub(super) async fn advance(&self, rows: u64) -> Result<()> {
-        let due = {
-            let (mut state, now) = (self.state.lock(), Instant::now());
-            state.snapshot.moved += rows;
-            let cost = self.rows_a_second.map_or(0.0, |rate| rows as f64 / rate as f64);
-            let earliest = now - Duration::from_millis(1000 / BATCHES_A_SECOND);
-            state.paid_until = state.paid_until.max(earliest) + Duration::from_secs_f64(cost);
-            Some(state.paid_until).filter(|due| *due > now)
-        };
-        if let Some(due) = due {
-            sleep_until(due).await;
-        }
+        self.update(|snapshot| snapshot.moved += rows);
+        self.throttle.pay([(rows, self.rows_a_second)]).await;
         self.go_on()
     }
 }

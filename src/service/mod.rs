@@ -7,6 +7,7 @@ mod logging;
 mod pid_file;
 mod signals;
 pub mod state_file;
+mod throttle;
 mod workers;
 
 use std::io;
@@ -17,6 +18,7 @@ pub use home::Home;
 pub use logging::{FileLog, log_to_files, log_to_stderr};
 pub use pid_file::{PidError, PidFile};
 pub use signals::stop_requested;
+pub use throttle::Throttle;
 use tokio::runtime::{Builder, Runtime};
 pub use workers::Workers;
 

@@ -83,9 +83,7 @@ impl Links {
             }
         };
         let setup = Setup { settings: &settings, ..*setup };
-        let mut lease = server.pool.lend(&setup, true).await.ok()?;
-        lease.arrange(&setup);
-        lease.set_autocommit(true);
+        let lease = server.pool.lend_arranged(&setup).await.ok()?;
         server.pool.count(false);
         self.reading.has_used_replica = true;
         Some(self.add(id, lease, true))
@@ -97,9 +95,7 @@ impl Links {
         let (host, is_replica, pool, settings) =
             (link.host, link.is_replica, link.lease.pool().clone(), link.lease.settings().clone());
         let setup = Setup { settings: &settings, ..*setup };
-        let mut lease = pool.lend_spare(&setup).await?;
-        lease.arrange(&setup);
-        lease.set_autocommit(true);
+        let lease = pool.lend_spare(&setup).await?;
         pool.count(false);
         Some(self.add(host, lease, is_replica))
     }

@@ -107,11 +107,8 @@ impl Executor {
 
     async fn guard<'g>(&self, host: HostId, guards: &'g mut Vec<Lease>) -> Result<&'g mut Lease> {
         let setup = self.state.setup(&self.engine, host, Flavour::default());
-        let guard =
-            guards.push_mut(self.engine.backends.host(host).serving().await?.pool.lend(&setup, true).await?);
-        guard.arrange(&setup);
-        guard.set_autocommit(true);
-        Ok(guard)
+        Ok(guards
+            .push_mut(self.engine.backends.host(host).serving().await?.pool.lend_arranged(&setup).await?))
     }
 
     /// A server's own WRITE lock would shut the session itself out.

@@ -105,9 +105,7 @@ impl Executor {
         let host = table.shards[shard].host;
         let setup = self.state.setup(&self.engine, host, Flavour::default());
         let mut connection =
-            self.engine.backends.host(host).serving().await?.staging.lend(&setup, true).await?;
-        connection.arrange(&setup);
-        connection.set_autocommit(true);
+            self.engine.backends.host(host).serving().await?.staging.lend_arranged(&setup).await?;
         let mut found = Met::new();
         let queries = self.probe_queries(table, shard, conditions, "");
         for (query, conditions) in queries.into_iter().zip(conditions.chunks(PROBES_PER_QUERY)) {

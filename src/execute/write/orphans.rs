@@ -121,11 +121,10 @@ impl Executor {
         ]));
         let (dirty, pool) =
             (Setup { settings: &settings, ..setup }, &engine.backends.host(host).writer().staging);
-        if let Ok(mut lease) = pool.lend(&dirty, true).await {
-            lease.arrange(&dirty);
-            if let Ok(results) = read_all(&mut lease, queries, "").await {
-                return Ok(results);
-            }
+        if let Ok(mut lease) = pool.lend_arranged(&dirty).await
+            && let Ok(results) = read_all(&mut lease, queries, "").await
+        {
+            return Ok(results);
         }
         // That connection can queue behind an ALTER TABLE that waits for this very transaction.
         let link = links.open(host, &setup, Use::Lock).await?;

@@ -207,11 +207,7 @@ impl Executor {
                 Output::new(if part.role.is_reported() { &mut tally.returned } else { &mut discard });
             let mut completion = converse::forward(connection, &mut output, tally.job).await?;
             completion.affected = completion.affected.max(output.seen);
-            let needs_to_ask = !has_asked && completion.warnings > 0 && part.role.is_reported();
-            if needs_to_ask {
-                connection.send("SHOW WARNINGS");
-            }
-            if has_asked || needs_to_ask {
+            if has_asked || completion.warnings > 0 && part.role.is_reported() {
                 let warnings = fetch_warnings(connection).await?;
                 state.add_diagnostics(
                     completion.warnings.into(),

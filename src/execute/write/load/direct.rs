@@ -208,10 +208,8 @@ impl<'a> Direct<'a> {
     ) -> Result<()> {
         let (table, connection) = (&self.sent.load.table, executor.links.connection(link));
         let (completion, has_asked) = (connection.completion().await?, self.batches.is_some());
-        if completion.warnings > 0 && !has_asked {
-            connection.send("SHOW WARNINGS");
-        }
-        let warnings = if connection.is_busy() { fetch_warnings(connection).await? } else { Vec::new() };
+        let warnings =
+            if has_asked || completion.warnings > 0 { fetch_warnings(connection).await? } else { Vec::new() };
         if completion.affected > 0 {
             executor.links.note_write(link, table.shards[shard].node, table.is_global());
         }

@@ -121,7 +121,6 @@ impl Interpreter {
                 report.columns = result.columns;
             }
             if completion.warnings > 0 && is_first {
-                connection.send("SHOW WARNINGS");
                 let mut warnings = fetch_warnings(connection).await?;
                 for warning in &mut warnings {
                     warning.message = subject.in_logical_terms(shard, std::mem::take(&mut warning.message));

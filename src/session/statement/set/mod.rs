@@ -218,7 +218,6 @@ impl Interpreter {
         let unknown = connection.settings().with(touched.map(|name| (name, Some("?".to_owned()))));
         connection.assume(&Arc::new(unknown));
         if completion.warnings > 0 {
-            connection.send("SHOW WARNINGS");
             state.add_diagnostics(completion.warnings.into(), fetch_warnings(connection).await?);
         }
         let cells: Vec<String> = read_back
