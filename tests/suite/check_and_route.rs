@@ -75,7 +75,9 @@ async fn check_connect_tries_logins_databases_grants_and_keys(flavour: Flavour) 
     assert!(said.contains("Access denied") && !said.contains("wrong-secret"), "{said}");
 
     let user = restricted_user(&mut nodes).await;
-    let restricted = check(&Conf::sharded(&nodes, tables));
+    let conf = Conf::sharded(&nodes, tables);
+    assert!(!check(&conf).stderr.contains("PROCESS"), "one host needs no XA");
+    let restricted = check(&conf.with_second_host(&nodes[1].login, &["dn2"]));
     let database = &nodes[1].name;
     for grant in [
         "PROCESS ON *".into(),

@@ -115,14 +115,7 @@ SELECT DEFAULT(state), RANK() OVER (ORDER BY line_no) FROM carts JOIN cart_lines
 -- error
 SELECT status, COUNT(*) FROM orders GROUP BY status ORDER BY status WITH ROLLUP;
 
--- Null-safe equality with a NOT NULL column, in a correlated subquery
-SELECT r.id, c.id FROM customers c JOIN regions r JOIN orders o ON o.id = r.id WHERE r.id < c.referrer_id AND r.id - 1 = ANY (SELECT COUNT(*) FROM accounts a WHERE a.id <=> c.referrer_id);
-
 -- Groups and distinct values of long text under a Unicode collation
 SELECT COUNT(*), MIN(id) FROM customers GROUP BY CONCAT(surname, REPEAT('é', 60));
 SELECT COUNT(*) FROM (SELECT DISTINCT CONCAT(surname, REPEAT('é', 60)) FROM customers) t;
 SELECT DISTINCT CONCAT(LOWER(surname), REPEAT('é', 60)) FROM customers WHERE id < 4;
-
--- A join of twenty tables is planned in time
-WITH a AS (SELECT x.team = 1 AS m, y.id FROM accounts x JOIN accounts y ON y.team = x.team + 100), b AS (SELECT q.id, r.m FROM a p JOIN a q ON p.id = q.m JOIN a r ON q.m = r.id)
-  SELECT COUNT(*) FROM b s RIGHT JOIN (SELECT c.id FROM b t RIGHT JOIN carts c ON c.id >= t.id) u ON s.m = u.id LEFT JOIN b v ON v.m = u.id;

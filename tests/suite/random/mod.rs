@@ -19,7 +19,7 @@ use self::dice::Dice;
 use self::query::{Generator, Statement};
 use self::schema::{TABLES, Table};
 use crate::on_both_flavours;
-use crate::support::{Backend, Conf, Database, Flavour, Login, Proxy, run};
+use crate::support::{Backend, Database, Flavour, Proxy, run};
 
 const QUICK_ROUNDS: u64 = 400;
 const MOST_FAULTS: usize = 60;
@@ -38,20 +38,6 @@ fn setting(name: &str) -> Option<u64> {
     std::env::var(name).ok().map(|value| value.parse().unwrap_or_else(|_| panic!("{name} must be a number")))
 }
 
-/// Moves every other node to a second dataHost on the same server.
-fn with_second_host(conf: Conf, Login { port, user, password, .. }: &Login) -> Conf {
-    let host = format!(
-        r#"<dataHost name="host2" maxCon="100" minCon="1" balance="0" dbType="mysql" dbDriver="native">
-<heartbeat>select 1</heartbeat>
-<writeHost host="writer2" url="127.0.0.1:{port}" user="{user}" password="{password}"/>
-</dataHost>
-</mycat:schema>"#
-    );
-    conf.replace("schema.xml", "</mycat:schema>", &host)
-        .replace("schema.xml", r#""dn2" dataHost="host1""#, r#""dn2" dataHost="host2""#)
-        .replace("schema.xml", r#""dn4" dataHost="host1""#, r#""dn4" dataHost="host2""#)
-}
-
 /// With hashing, MySQL 8.4.2 keeps the rows of a correlated EXCEPT or INTERSECT from one outer row to the next.
 fn usual_plans(flavour: Flavour) -> &'static str {
     match flavour {
@@ -67,7 +53,7 @@ async fn play(flavour: Flavour, has_two_hosts: bool) {
     let nodes = server.databases(4).await;
     let mut conf = schema::conf(&nodes);
     if has_two_hosts {
-        conf = with_second_host(conf, &nodes[0].login);
+        conf = conf.with_second_host(&nodes[0].login, &["dn2", "dn4"]);
     }
     let (proxy, oracle) = (Proxy::start(conf).await, server.database().await);
     let (sharded, plain, counts) = (proxy.connect().await, oracle.connect().await, Counts::default());
@@ -79,6 +65,9 @@ async fn play(flavour: Flavour, has_two_hosts: bool) {
         if rounds == Some(1) {
             println!("{};\n{};", table.create(), table.fill());
         }
+    }
+    for sql in include_str!("found.sql").lines().filter(|line| !line.starts_with("--")) {
+        game.judge(&Statement { sql: sql.to_owned(), is_ordered: false, has_free_spelling: false }).await;
     }
     let own_seeds = 10_000_000 * (2 * flavour as u64 + u64::from(has_two_hosts));
     let first = setting("MYCAT_RANDOM_SEED").unwrap_or(own_seeds);

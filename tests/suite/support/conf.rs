@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
-use super::{Database, repository};
+use super::{Database, Login, repository};
 
 /// The files of a configuration folder, as text. [`super::Proxy`] fills in `{{serverPort}}`,
 /// `{{managerPort}}` and `{{httpPort}}`.
@@ -87,6 +87,21 @@ impl Conf {
         assert!(text.contains(old), "{file} has no {old}");
         *text = text.replace(old, new);
         self
+    }
+
+    /// Moves these nodes to a second dataHost on the same server.
+    pub fn with_second_host(self, Login { port, user, password, .. }: &Login, nodes: &[&str]) -> Conf {
+        let host = format!(
+            r#"<dataHost name="host2" maxCon="100" minCon="1" balance="0" dbType="mysql" dbDriver="native">
+<heartbeat>select 1</heartbeat>
+<writeHost host="writer2" url="127.0.0.1:{port}" user="{user}" password="{password}"/>
+</dataHost>
+</mycat:schema>"#
+        );
+        nodes.iter().fold(self.replace("schema.xml", "</mycat:schema>", &host), |conf, node| {
+            let [old, new] = [1, 2].map(|host| format!(r#""{node}" dataHost="host{host}""#));
+            conf.replace("schema.xml", &old, &new)
+        })
     }
 
     /// Adds a system property.
