@@ -2,7 +2,7 @@
 
 The fifth node is on a dataHost of its own, so every batch is a two-phase commit. Each round copies the
 same rows with `copy`, reshards there and back with no clients, and does so again beside sysbench's
-point selects at a fixed rate. It prints the medians as Markdown.
+point selects, heavy and light. It prints the medians as Markdown.
 """
 
 import argparse
@@ -20,7 +20,7 @@ from statistics import median
 from proxy.__main__ import build
 from proxy.servers import DATABASE, PASSWORD, USER, BenchmarkError, Rig, Server, run
 
-SELECTS_A_SECOND = 1000
+LOADS = {"16 busy clients": ["--threads=16"], "1,000 selects a second": ["--threads=8", "--rate=1000"]}
 COLUMNS = "id INT PRIMARY KEY, k INT NOT NULL, c CHAR(120) NOT NULL, pad CHAR(60) NOT NULL"
 
 
@@ -105,34 +105,29 @@ class Cluster:
         plan = run([*self.program, "reshard", "--yes"]).decode()
         return Run(int(plan.split()[1].replace(",", "")), self.rows, time.monotonic() - started)
 
-    def p99(self, seconds: int) -> float:
+    def p99(self, load: list[str], seconds: int) -> float:
         """In microseconds."""
-        load = [f"--table-size={self.rows}", "--rand-type=uniform", "--threads=8", "--db-ps-mode=disable"]
-        pace = [f"--rate={SELECTS_A_SECOND}", f"--time={seconds}", "--percentile=99"]
-        report = self.proxy.sysbench("oltp_point_select", *load, *pace, "run")
+        fixed = [f"--table-size={self.rows}", "--rand-type=uniform", "--db-ps-mode=disable", "--percentile=99"]
+        report = self.proxy.sysbench("oltp_point_select", *fixed, *load, f"--time={seconds}", "run")
         if found := re.search(r"99th percentile:\s+([\d.]+)", report):
             return 1000 * float(found[1])
         raise BenchmarkError(f"no percentile in {report}")
 
-    def p99_while_resharding(self, seconds: int) -> tuple[float, list[Run]]:
+    def p99_while_resharding(self, load: list[str], seconds: int) -> tuple[float, list[Run]]:
         with ThreadPoolExecutor() as pool:
-            measured, runs = pool.submit(self.p99, seconds), []
+            measured, runs = pool.submit(self.p99, load, seconds), []
             while not measured.done():
                 runs += [self.reshard(5), self.reshard(4)]
             return measured.result(), runs
 
     def round(self, seconds: int) -> dict[str, float]:
-        copied, there, back = self.plain_copy(), self.reshard(5), self.reshard(4)
-        at_rest = self.p99(seconds)
-        meanwhile, runs = self.p99_while_resharding(seconds)
-        return {
-            "`copy`, rows a second": copied,
-            **rates("4 nodes to 5", [there]),
-            **rates("5 nodes to 4", [back]),
-            **rates("Both ways beside point selects", runs),
-            "Point select p99 at rest, µs": at_rest,
-            "Point select p99 while resharding, µs": meanwhile,
-        }
+        figures = {"`copy`, rows a second": self.plain_copy()}
+        figures |= rates("4 nodes to 5", [self.reshard(5)]) | rates("5 nodes to 4", [self.reshard(4)])
+        for name, load in LOADS.items():
+            figures[f"{name}: p99 at rest, µs"] = self.p99(load, seconds)
+            figures[f"{name}: p99 while resharding, µs"], runs = self.p99_while_resharding(load, seconds)
+            figures |= rates(f"{name}: resharding", runs)
+        return figures
 
 
 def main() -> None:
