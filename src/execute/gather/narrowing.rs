@@ -16,6 +16,8 @@ use crate::wire::{Columns, Result};
 /// The most values worth sending, if they are a selection of their table's, and if they are all of them.
 const MAX_SELECTED_VALUES: usize = 50_000;
 const MAX_UNSELECTED_VALUES: usize = 1_000;
+/// Against a large table more are, since a value costs less to send than a row to gather.
+const MAX_VALUES: usize = 400_000;
 
 /// A narrowing with its right-hand side.
 pub type Condition<'a> = (&'a Narrowing, Values<'a>);
@@ -113,11 +115,17 @@ impl<'a> Narrower<'a> {
     }
 
     fn most_values(&self, narrowing: &Narrowing) -> usize {
-        match narrowing.operator {
-            "IN" if narrowing.needs.iter().any(|&need| self.is_filtered[need]) => MAX_SELECTED_VALUES,
-            "IN" => MAX_UNSELECTED_VALUES,
-            _ => 1,
+        if narrowing.operator != "IN" {
+            return 1;
         }
+        let table = self.job.plan.table(narrowing.source);
+        let rows = table.estimated_rows() as usize;
+        let most = match narrowing.needs.iter().any(|&need| self.is_filtered[need]) {
+            true => MAX_SELECTED_VALUES.max(rows / 2),
+            false if table.is_unique(narrowing.column) => MAX_UNSELECTED_VALUES.max(rows / 2),
+            false => MAX_UNSELECTED_VALUES.max(rows / 100),
+        };
+        most.min(MAX_VALUES)
     }
 
     /// Runs the narrowing's query on the stages. `None` if its values cannot be sent as a list.

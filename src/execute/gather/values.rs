@@ -8,11 +8,13 @@ use crate::execute::value::Spelling;
 use crate::sql::Dialect;
 use crate::wire::{Cells, Column, ColumnType, ValueClass};
 
-const MAX_LIST_BYTES: usize = 1 << 20;
+/// A list also takes at most a quarter of a packet, since a statement may have several.
+const MAX_LIST_BYTES: usize = 4 << 20;
 
 pub struct ValueList {
     position: usize,
     most: usize,
+    most_bytes: usize,
     /// `None` once the values are too many, or if they would compare otherwise as literals.
     spelling: Option<Spelling>,
     seen: HashSet<Box<[u8]>>,
@@ -29,7 +31,8 @@ impl ValueList {
         info: &ServerInfo,
     ) -> Self {
         let spelling = Spelling::of(column, info).ok().filter(|_| compares_as_literal(column, target, info));
-        Self { position, most, spelling, seen: HashSet::default(), list: Vec::new() }
+        let most_bytes = MAX_LIST_BYTES.min(info.max_packet / 4);
+        Self { position, most, most_bytes, spelling, seen: HashSet::default(), list: Vec::new() }
     }
 
     #[inline]
@@ -43,7 +46,7 @@ impl ValueList {
         self.seen.insert(cell.into());
         self.list.extend((!self.list.is_empty()).then_some(b','));
         spelling.put(Some(cell), dialect, &mut self.list);
-        if self.seen.len() > self.most || self.list.len() > MAX_LIST_BYTES {
+        if self.seen.len() > self.most || self.list.len() > self.most_bytes {
             (self.spelling, self.seen, self.list) = Default::default();
         }
     }
