@@ -114,11 +114,12 @@ class Cluster:
         raise BenchmarkError(f"no percentile in {report}")
 
     def p99_while_resharding(self, load: list[str], seconds: int) -> tuple[float, list[Run]]:
+        """The median over the spells of load that it takes to reshard there and back."""
         with ThreadPoolExecutor() as pool:
-            measured, runs = pool.submit(self.p99, load, seconds), []
-            while not measured.done():
-                runs += [self.reshard(5), self.reshard(4)]
-            return measured.result(), runs
+            runs, spells = pool.submit(lambda: [self.reshard(5), self.reshard(4)]), []
+            while not runs.done():
+                spells.append(self.p99(load, seconds))
+            return median(spells), runs.result()
 
     def round(self, seconds: int) -> dict[str, float]:
         figures = {"`copy`, rows a second": self.plain_copy()}
@@ -134,7 +135,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="benches/reshard", description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--seconds", type=int, default=10, help="of each run of point selects")
+    parser.add_argument("--seconds", type=int, default=5, help="of each spell of point selects")
     parser.add_argument("--binary", type=Path, help="measure this mycat-rs instead of building one")
     arguments = parser.parse_args()
     binary = (arguments.binary or build()).resolve(strict=True)

@@ -131,9 +131,10 @@ def report_growth(rig: Rig, binary: Path, subject: Server, backend: Server, core
     alone = [growth.rate_on(one, each, backend) for each in (subject, relay)]
     # The proxy counts its cores when it starts.
     os.sched_setaffinity(0, cores)
-    for before, each in zip(alone, (rig.mycat(backend, binary, "mycat-rs again"), relay), strict=True):
+    again = rig.mycat(backend, binary, "again")
+    for before, first, each in zip(alone, (subject, relay), (again, relay), strict=True):
         after = growth.rate_on(cores, each, backend)
-        print(f"{each.name}: {before:,.0f} point selects a second on one core, {after:,.0f} on {len(cores)}.")
+        print(f"{first.name}: {before:,.0f} point selects a second on one core, {after:,.0f} on {len(cores)}.")
 
 
 def main() -> int:

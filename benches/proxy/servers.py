@@ -107,6 +107,7 @@ class Rig(ExitStack):
             f"--socket={self.dir}/socket",
             f"--init-file={account}",
             f"--ssl-cert={self._tls['certificate']}",
+            f"--ssl-ca={self._tls['certificate']}",
             f"--ssl-key={self._tls['key']}",
             "--bind-address=127.0.0.1",
             "--skip-name-resolve",
