@@ -15,6 +15,7 @@ use tokio_rustls::rustls::pki_types::ServerName;
 use super::{CapabilityFlags, Channel, SqlError, is_error};
 
 const MAX_PACKET: u32 = 1 << 30;
+const NONCE_LENGTH_AFTER_VERSION: usize = 21;
 const UTF8MB4_GENERAL_CI: u8 = 45;
 pub(super) const AUTH_SWITCH: u8 = 0xfe;
 pub(super) const AUTH_MORE_DATA: u8 = 0x01;
@@ -66,6 +67,11 @@ pub async fn log_in(
     tls: Option<Tls>,
 ) -> Result<u32, LoginError> {
     let hello = accepted(channel.next().await?)?.to_vec();
+    // The library takes the length of the nonce for a signed byte.
+    let nonce_length = memchr::memchr(0, &hello).and_then(|end| hello.get(end + NONCE_LENGTH_AFTER_VERSION));
+    if nonce_length.is_some_and(|length| !length.is_ascii()) {
+        return Err(LoginError::Refused(SqlError::malformed()));
+    }
     let hello: HandshakePacket<'_> = ParseBuf(&hello).parse(())?;
     let mut nonce = hello.nonce();
     let plugin = match hello.auth_plugin() {
