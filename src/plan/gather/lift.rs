@@ -80,18 +80,23 @@ impl<'t> Planner<'_, 't> {
             ),
             None => (select.rows_span, "TRUE".into()),
         };
+        let having = partial.as_ref().and_then(|partial| self.local_having(query, partial, &rows));
+        let estimated_rows = estimated_rows / if having.is_some() { 100 } else { 1 };
         let (index, place) = (lifted.index, lifted.place());
         let stage = Stage {
             unit,
             columns: lifted.columns,
             table_rows: tables.iter().map(|&table| self.table_rows(table)).min()?,
             is_brief: partial.is_none() && matches!(tables[..], [only] if self.is_brief(only)),
-            is_filtered: select.filter.is_some() || !implied.is_empty() || top_rows.is_some(),
+            is_filtered: select.filter.is_some()
+                || !implied.is_empty()
+                || top_rows.is_some()
+                || having.is_some(),
             rows: (self.physical.splice(from).then("WHERE"))
                 .then(Template::joined([filter].into_iter().chain(implied), "AND")),
             estimated_rows: if top_rows.is_some() { 10 } else { estimated_rows },
             tail: partial
-                .map(|partial| self.grouping(&partial, self.local_having(query, &partial, &rows)))
+                .map(|partial| self.grouping(&partial, having))
                 .or(top_rows)
                 .unwrap_or_default()
                 .then(self.take_lock(block)),
