@@ -107,8 +107,9 @@ class Cluster:
 
     def p99(self, load: list[str], seconds: int) -> float:
         """In microseconds."""
-        fixed = [f"--table-size={self.rows}", "--rand-type=uniform", "--db-ps-mode=disable", "--percentile=99"]
-        report = self.proxy.sysbench("oltp_point_select", *fixed, *load, f"--time={seconds}", "run")
+        fixed = [f"--table-size={self.rows}", "--rand-type=uniform", "--db-ps-mode=disable"]
+        measure = [f"--time={seconds}", "--percentile=99"]
+        report = self.proxy.sysbench("oltp_point_select", *fixed, *load, *measure, "run")
         if found := re.search(r"99th percentile:\s+([\d.]+)", report):
             return 1000 * float(found[1])
         raise BenchmarkError(f"no percentile in {report}")

@@ -82,7 +82,8 @@ def main() -> None:
         report, log = running.result(), (first.dir / f"{proxy.name}.log").read_text()
         print(
             f"\n{number_after('total number of events:', report):,} operations, "
-            f"{number_after('ignored errors:', report):,} errors, {log.count('configuration reloaded')} reloads."
+            f"{number_after('ignored errors:', report):,} errors, "
+            f"{log.count('configuration reloaded')} reloads."
         )
         if "panicked" in log:
             raise BenchmarkError(log[log.index("panicked") :][:600])

@@ -134,7 +134,7 @@ def report_growth(rig: Rig, binary: Path, subject: Server, backend: Server, core
     again = rig.mycat(backend, binary, "again")
     for before, first, each in zip(alone, (subject, relay), (again, relay), strict=True):
         after = growth.rate_on(cores, each, backend)
-        print(f"{first.name}: {before:,.0f} point selects a second on one core, {after:,.0f} on {len(cores)}.")
+        print(f"{first.name}: {before:,.0f} selects a second on one core, {after:,.0f} on {len(cores)}.")
 
 
 def main() -> int:
