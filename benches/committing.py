@@ -6,13 +6,10 @@ take turns; the table has the median of the rounds.
 
 import argparse
 import resource
-import signal
-import subprocess
-import sys
 from pathlib import Path
 from statistics import median
 
-from proxy.__main__ import build
+from proxy.command import BINARY_HELP, launch, program
 from proxy.servers import DATABASE, PASSWORD, USER, BenchmarkError, Rig, Server, number_after, run
 
 ACCOUNTS = 100_000
@@ -104,10 +101,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="benches/commit", description=__doc__)
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--seconds", type=int, default=2, help="of each round")
-    parser.add_argument("--binary", type=Path, help="measure this mycat-rs instead of building one")
+    parser.add_argument("--binary", type=Path, help=BINARY_HELP)
     arguments = parser.parse_args()
-    binary = (arguments.binary or build()).resolve(strict=True)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    binary = program(arguments.binary)
     with Rig() as first, Rig() as second:
         servers = [rig.mariadb("--innodb-flush-log-at-trx-commit=1") for rig in (first, second)]
         for side, server in enumerate(servers):
@@ -122,9 +118,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except (BenchmarkError, OSError, subprocess.CalledProcessError) as problem:
-        sys.exit(f"benches/commit: {problem}")
-    except KeyboardInterrupt:
-        sys.exit(130)
+    launch("benches/commit", main)

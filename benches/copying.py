@@ -9,15 +9,13 @@ import argparse
 import json
 import os
 import shlex
-import signal
-import subprocess
 import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
-from proxy.__main__ import build
+from proxy.command import BINARY_HELP, launch, program
 from proxy.servers import DATABASE, PASSWORD, USER, BenchmarkError, Rig, Server, run
 
 CHANNELS = 4
@@ -114,11 +112,10 @@ def main() -> None:
     parser.add_argument("what", choices=["speed", "split"], nargs="?", default="speed")
     parser.add_argument("--rows", type=int, help="default: 1 million for speed, 8 million for split")
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--binary", type=Path, help="measure this mycat-rs instead of building one")
+    parser.add_argument("--binary", type=Path, help=BINARY_HELP)
     arguments = parser.parse_args()
     rows = arguments.rows or {"speed": 1_000_000, "split": 8_000_000}[arguments.what]
-    binary = (arguments.binary or build()).resolve(strict=True)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    binary = program(arguments.binary)
     with Rig() as rig:
         print(f"Loading {rows:,} rows...", file=sys.stderr)
         server = rig.mariadb(*SERVER_OPTIONS)
@@ -133,9 +130,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except (BenchmarkError, OSError, subprocess.CalledProcessError) as problem:
-        sys.exit(f"benches/copy: {problem}")
-    except KeyboardInterrupt:
-        sys.exit(130)
+    launch("benches/copy", main)

@@ -7,14 +7,11 @@ median of the rounds.
 import argparse
 import os
 import random
-import signal
-import subprocess
-import sys
 import time
 from pathlib import Path
 from statistics import median
 
-from proxy.__main__ import build
+from proxy.command import BINARY_HELP, launch, program
 from proxy.data import COPIES, SHARDS, take_inserted
 from proxy.servers import DATABASE, PASSWORD, USER, BenchmarkError, Rig, Server, free_port, run
 
@@ -73,10 +70,9 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=500_000)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--server", choices=["mariadb", "mysql"], help="only this one")
-    parser.add_argument("--binary", type=Path, help="measure this mycat-rs instead of building one")
+    parser.add_argument("--binary", type=Path, help=BINARY_HELP)
     arguments = parser.parse_args()
-    binary = (arguments.binary or build()).resolve(strict=True)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    binary = program(arguments.binary)
     print("| Server | Rows a second, directly | mycat-rs, `local_infile` on | Off |\n|---|---|---|---|")
     for name in [arguments.server] if arguments.server else ["mariadb", "mysql"]:
         with LoadRig() as rig:
@@ -85,9 +81,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except (BenchmarkError, OSError, subprocess.CalledProcessError) as problem:
-        sys.exit(f"benches/load: {problem}")
-    except KeyboardInterrupt:
-        sys.exit(130)
+    launch("benches/load", main)

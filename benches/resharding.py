@@ -8,16 +8,13 @@ point selects, heavy and light. It prints the medians as Markdown.
 import argparse
 import json
 import re
-import signal
-import subprocess
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
-from proxy.__main__ import build
+from proxy.command import BINARY_HELP, launch, program
 from proxy.servers import DATABASE, PASSWORD, USER, BenchmarkError, Rig, Server, run
 
 LOADS = {"16 busy clients": ["--threads=16"], "1,000 selects a second": ["--threads=8", "--rate=1000"]}
@@ -137,10 +134,9 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=int, default=5, help="of each spell of point selects")
-    parser.add_argument("--binary", type=Path, help="measure this mycat-rs instead of building one")
+    parser.add_argument("--binary", type=Path, help=BINARY_HELP)
     arguments = parser.parse_args()
-    binary = (arguments.binary or build()).resolve(strict=True)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    binary = program(arguments.binary)
     with Rig() as rig:
         cluster = Cluster(rig, binary, arguments.rows)
         rounds = [cluster.round(arguments.seconds) for _ in range(arguments.rounds)]
@@ -154,9 +150,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except (BenchmarkError, OSError, subprocess.CalledProcessError) as problem:
-        sys.exit(f"benches/reshard: {problem}")
-    except KeyboardInterrupt:
-        sys.exit(130)
+    launch("benches/reshard", main)

@@ -7,14 +7,13 @@ last tenth takes a quarter more memory or descriptors than the third, by when th
 import argparse
 import os
 import signal
-import sys
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import count
 from pathlib import Path
 
 from committing import schema
-from proxy.__main__ import build
+from proxy.command import BINARY_HELP, launch, program
 from proxy.servers import BenchmarkError, Rig, Server, number_after
 
 ACCOUNTS = 5000
@@ -64,10 +63,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="benches/run soak", description=__doc__)
     parser.add_argument("--minutes", type=float, default=20)
     parser.add_argument("--rate", type=int, default=400, help="operations a second; default: %(default)s")
-    parser.add_argument("--binary", type=Path, help="run this mycat-rs instead of building one")
+    parser.add_argument("--binary", type=Path, help=BINARY_HELP)
     arguments = parser.parse_args()
-    binary, seconds = (arguments.binary or build()).resolve(strict=True), round(arguments.minutes * 60)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    binary, seconds = program(arguments.binary), round(arguments.minutes * 60)
     with ThreadPoolExecutor() as threads, Rig() as first, Rig() as second:
         # A killed server keeps only what it has written to its log.
         servers = [rig.mariadb("--innodb-flush-log-at-trx-commit=1") for rig in (first, second)]
@@ -94,9 +92,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except (BenchmarkError, OSError) as problem:
-        sys.exit(f"benches/run soak: {problem}")
-    except KeyboardInterrupt:
-        sys.exit(130)
+    launch("benches/run soak", main)

@@ -7,16 +7,14 @@ take turns; each figure is the median of the rounds. The table is printed as Mar
 """
 
 import argparse
-import json
 import os
-import signal
-import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
 from . import data, growth
+from .command import BINARY_HELP, launch, program
 from .servers import BenchmarkError, Rig, Server
 from .wide import WIDE, idle_mebibytes
 from .workloads import HEADLINE, Workload
@@ -24,7 +22,6 @@ from .workloads import HEADLINE, Workload
 WORKLOADS = HEADLINE + WIDE
 MEMORY_TARGET_MEBIBYTES = 50
 IDLE_CLIENTS = 10_000
-MANIFEST = Path(__file__).parents[2] / "Cargo.toml"
 
 
 @dataclass(frozen=True)
@@ -53,19 +50,13 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--growth", action="store_true", help="ten times the rows, and a second core")
     parser.add_argument("--short", action="store_true", help="one brief round of each workload")
     subject = parser.add_mutually_exclusive_group()
-    subject.add_argument("--binary", type=Path, help="measure this mycat-rs instead of building one")
+    subject.add_argument("--binary", type=Path, help=BINARY_HELP)
     subject.add_argument("--control", action="store_true", help="measure a second HAProxy, to see the noise")
     parser.add_argument("--core", type=int, default=max(os.sched_getaffinity(0)), help="default: the last")
     arguments = parser.parse_args()
     if unknown := set(arguments.workloads) - {each.name for each in WORKLOADS}:
         parser.error(f"no such workload: {', '.join(sorted(unknown))}")
     return arguments
-
-
-def build() -> Path:
-    command = ["cargo", "build", "--release", "--locked", "--message-format=json-render-diagnostics"]
-    messages = subprocess.check_output([*command, f"--manifest-path={MANIFEST}"]).splitlines()
-    return next(Path(path) for line in messages if (path := json.loads(line).get("executable")))
 
 
 def cost(workload: Workload, proxy: Server, backend: Server, size: int) -> Cost:
@@ -144,10 +135,9 @@ def main() -> int:
     effort = Effort(rounds=3, size=1) if arguments.wide else Effort(rounds=5, size=3)
     if arguments.short:
         effort = Effort(rounds=1, size=1)
-    binary = None if arguments.control else (arguments.binary or build()).resolve(strict=True)
+    binary = None if arguments.control else program(arguments.binary)
     cores = {arguments.core, min(os.sched_getaffinity(0))}
     os.sched_setaffinity(0, {arguments.core})  # every child inherits it
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with Rig() as rig:
         print(f"Loading {data.ROWS:,} rows...", file=sys.stderr)
         backend = rig.mariadb()
@@ -167,9 +157,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    try:
-        sys.exit(main())
-    except (BenchmarkError, OSError, subprocess.CalledProcessError) as problem:
-        sys.exit(f"benches/run: {problem}")
-    except KeyboardInterrupt:
-        sys.exit(130)
+    launch("benches/run", main)
