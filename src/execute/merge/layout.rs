@@ -156,7 +156,7 @@ impl Executor {
             &mut sql,
         );
         let info = engine.backends.host(binding.host).info().await?;
-        let setup = state.setup(engine, binding.host, Flavour { is_raw: true, is_relaxed: false });
+        let setup = state.setup(engine, binding.host, Flavour::RAW);
         let link = links.open(binding.host, &setup, Use::Aside).await?;
         let connection = links.connection(link);
         connection.send(sql);
