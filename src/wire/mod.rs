@@ -17,7 +17,7 @@ pub use channel::Channel;
 pub use column::{Column, Columns, ValueClass};
 pub use error::{ErrorKind, Result, SqlError};
 pub use mysql_common::constants::{CapabilityFlags, ColumnFlags, ColumnType, Command, StatusFlags};
-pub use parameters::{Bindings, Parameter, wrong_arguments};
+pub use parameters::{Bindings, Parameter, put_string_parameters, wrong_arguments};
 pub use reply::{Completion, FILE_REQUEST, PrepareReply, is_end_of_rows, is_error, write_eof};
 pub use row::{Cells, put_cell};
 pub use socket::current_runtime;

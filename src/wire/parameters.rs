@@ -3,7 +3,7 @@
 use mysql_common::Value;
 use mysql_common::io::ParseBuf;
 
-use super::{ColumnFlags, ColumnType, ErrorKind, Result, SqlError, read_binary_value};
+use super::{ColumnFlags, ColumnType, ErrorKind, Result, SqlError, put_cell, read_binary_value};
 
 const UNSIGNED_BIT: u8 = 0x80;
 const HAS_TYPES: u8 = 1;
@@ -141,6 +141,28 @@ impl<'a> Parameters<'a> {
                 let value = read_binary_value(kind, flags, &mut self.input).map_err(|_| wrong_arguments())?;
                 Ok(Parameter::Fixed(value, kind))
             }
+        }
+    }
+}
+
+/// Writes the arguments of an execution: rows of strings, each binary or in the client's character set.
+pub fn put_string_parameters<'a>(
+    are_binary: impl Iterator<Item = bool>,
+    rows: usize,
+    cells: impl Iterator<Item = Option<&'a [u8]>>,
+    packet: &mut Vec<u8>,
+) {
+    let kind =
+        |is_binary| if is_binary { ColumnType::MYSQL_TYPE_BLOB } else { ColumnType::MYSQL_TYPE_STRING };
+    let types = are_binary.flat_map(|is_binary| [kind(is_binary) as u8, 0]).collect::<Vec<u8>>().repeat(rows);
+    let nulls = packet.len();
+    packet.resize(nulls + (types.len() / 2).div_ceil(8), 0);
+    packet.push(HAS_TYPES);
+    packet.extend(types);
+    for (index, cell) in cells.enumerate() {
+        match cell {
+            Some(_) => put_cell(packet, cell),
+            None => packet[nulls + index / 8] |= 1 << (index % 8),
         }
     }
 }

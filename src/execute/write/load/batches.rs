@@ -7,7 +7,7 @@ use super::rows::{Row, Sent};
 use crate::backend::{Connection, Settings};
 use crate::catalog::{ColumnInfo, ColumnKind};
 use crate::sql::Dialect;
-use crate::wire::{ColumnType, put_cell};
+use crate::wire::put_string_parameters;
 
 /// About how many values one statement takes.
 const VALUES: usize = 1024;
@@ -92,22 +92,9 @@ impl<'a> Batches<'a> {
     }
 
     fn put_parameters(&self, rows: &[Row<'_>], packet: &mut Vec<u8>) {
-        let (nulls, width) = (packet.len(), self.sent.columns.len());
-        packet.resize(nulls + (rows.len() * width).div_ceil(8), 0);
-        packet.push(1);
-        let type_of = |kind| match kind {
-            ColumnKind::Binary | ColumnKind::Bit | ColumnKind::Other => {
-                [ColumnType::MYSQL_TYPE_BLOB as u8, 0]
-            }
-            _ => [ColumnType::MYSQL_TYPE_STRING as u8, 0],
-        };
-        packet.extend(self.sent.kinds().flat_map(type_of).collect::<Vec<u8>>().repeat(rows.len()));
-        for (index, cell) in rows.iter().flat_map(|row| self.sent.cells(row)).enumerate() {
-            match cell {
-                Some(_) => put_cell(packet, cell),
-                None => packet[nulls + index / 8] |= 1 << (index % 8),
-            }
-        }
+        let is_binary = |kind| matches!(kind, ColumnKind::Binary | ColumnKind::Bit | ColumnKind::Other);
+        let cells = rows.iter().flat_map(|row| self.sent.cells(row));
+        put_string_parameters(self.sent.kinds().map(is_binary), rows.len(), cells, packet);
     }
 
     fn put_text(&self, shard: usize, rows: &[Row<'_>], sql: &mut Vec<u8>) {
