@@ -13,7 +13,7 @@ use crate::reshard::Snapshot;
 use crate::service::{self, Home};
 use crate::wire::{Result, SqlError};
 
-pub const REFRESH: Duration = Duration::from_millis(50);
+pub const REFRESH: Duration = Duration::from_millis(20);
 
 pub fn load(conf: &Path) -> anyhow::Result<Config> {
     service::raise_descriptor_limit();

@@ -155,10 +155,12 @@ impl Display {
             let _ = write!(std::io::stdout(), "{}", if self.shows_plan { text } else { "" });
             self.bar = Some(Bar::start("moving", Some(*rows), 0, true));
         }
+        let mut notes = notes[std::mem::replace(&mut self.notes, notes.len())..].iter();
         if let Some(bar) = &self.bar {
             bar.advance(moved - std::mem::replace(&mut self.moved, moved));
-            notes[std::mem::replace(&mut self.notes, notes.len())..].iter().for_each(|note| bar.note(note));
+            notes.by_ref().for_each(|note| bar.note(note));
         }
+        notes.for_each(|note| eprintln!("{note}"));
         let Some(outcome) = outcome else { return Ok(false) };
         self.bar = None;
         match (outcome, plan) {

@@ -1,5 +1,6 @@
 //! Finds a statement's plan: in the cache, or by planning it against the catalog.
 
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
@@ -32,6 +33,8 @@ pub struct Planned {
     pub(super) is_unbatchable: OnceLock<()>,
     /// Set once it has returned many rows.
     pub(super) is_bulky: OnceLock<()>,
+    /// During a reshard, a bit for each shard, modulo 64, that the last key looked up had left.
+    pub(super) left_shards: AtomicU64,
     pub(super) shapes: Shapes,
     generation: u64,
     expiry: Instant,
@@ -120,6 +123,7 @@ impl Executor {
             is_checked: OnceLock::new(),
             is_unbatchable: OnceLock::new(),
             is_bulky: OnceLock::new(),
+            left_shards: AtomicU64::new(0),
             shapes: Shapes::default(),
             generation,
             expiry,

@@ -136,13 +136,13 @@ impl Executor {
 
     async fn read_widely(&mut self, query: Query<'_>, output: &mut Output<'_>) -> Result<Completion> {
         let Query { job, read, .. } = query;
-        let moving = self.moving_key_bindings(job, read.is_lookup);
-        for binding in self.likely_binding(job, read.is_lookup).into_iter().chain(moving) {
-            let completion = self.relay(query, &binding, output).await?;
-            if output.seen > 0 || job.mode.explains {
-                return Ok(completion);
-            }
-            self.links.release().await;
+        if let Some(binding) = self.likely_binding(job, read.is_lookup)
+            && let Some(completion) = self.look_up(query, &binding, output).await?
+        {
+            return Ok(completion);
+        }
+        if let Some(completion) = self.look_up_moving_key(query, output).await? {
+            return Ok(completion);
         }
         let spread = job.plan.spread(&read.spread, job.source)?;
         if let Some(merge) = &spread.merge
@@ -151,6 +151,21 @@ impl Executor {
             return Ok(Completion::default());
         }
         self.gather(query, &spread.gather, output).await
+    }
+
+    /// `None` if that shard has no row.
+    pub(super) async fn look_up(
+        &mut self,
+        query: Query<'_>,
+        binding: &Binding,
+        output: &mut Output<'_>,
+    ) -> Result<Option<Completion>> {
+        let completion = self.relay(query, binding, output).await?;
+        if output.seen > 0 || query.job.mode.explains {
+            return Ok(Some(completion));
+        }
+        self.links.release().await;
+        Ok(None)
     }
 
     /// A backend's own plan for the statement, on the shards it would use or else on the first ones.

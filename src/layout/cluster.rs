@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use futures_util::{StreamExt, stream};
+use futures_util::{StreamExt, TryStreamExt, stream};
 use mysql_async::prelude::Queryable;
 use tokio::sync::OnceCell;
 
@@ -123,6 +123,11 @@ impl Cluster {
 
     pub fn is_shared(&self) -> bool {
         self.has_clients.load(Ordering::Relaxed)
+    }
+
+    /// Runs scans one at a time while there are clients, and else several.
+    pub async fn scan_all<T>(&self, scans: Vec<impl Future<Output = Result<T>>>) -> Result<Vec<T>> {
+        stream::iter(scans).buffered(if self.is_shared() { 1 } else { READERS }).try_collect().await
     }
 
     /// Reads the rows of a long result that has begun, and rests in between while there are clients.

@@ -56,6 +56,13 @@ impl Homes {
         }
     }
 
+    /// Whether no value of the key column can lack a home.
+    pub fn has_room_for_all(&self) -> bool {
+        let is_total =
+            |key: &ShardKey| key.function.places_all(matches!(key.kind(), ColumnKind::Integer { .. }));
+        self.key.as_ref().is_some_and(is_total)
+    }
+
     /// Whether every key between two printed ones is known to belong at `here`.
     pub fn keeps_range(&self, low: &str, high: &str, here: usize) -> bool {
         let Some(key) = &self.key else { return self.sites.contains(&here) };
@@ -177,6 +184,11 @@ impl Subject {
         (0..self.sites.len()).filter(|&site| self.sites[site].exists).collect()
     }
 
+    /// The target's sites that lack it.
+    pub fn missing(&self) -> Vec<usize> {
+        (0..self.target.shards.len()).filter(|&site| !self.sites[site].exists).collect()
+    }
+
     /// Whether the site is one of the target's.
     pub fn is_kept(&self, site: usize) -> bool {
         site < self.target.shards.len()
@@ -274,8 +286,7 @@ impl Subject {
 
     /// Creates the target's missing tables like the model.
     pub async fn create_missing(&mut self, cluster: &Cluster) -> Result<()> {
-        let missing: Vec<usize> =
-            (0..self.target.shards.len()).filter(|&site| !self.sites[site].exists).collect();
+        let missing = self.missing();
         if missing.is_empty() {
             return Ok(());
         }

@@ -101,6 +101,17 @@ impl Function {
         shard.copied().ok_or(Unplaced::OutsideTable { index, listed: self.shard_of.len() })
     }
 
+    /// Whether every key, or every one that is an integer, is known to have a shard.
+    pub fn places_all(&self, only_integers: bool) -> bool {
+        let answers = match *self.algorithm {
+            Algorithm::Murmur(ref ring) => ring.node_count(),
+            Algorithm::HashMod { count } | Algorithm::Jump { buckets: count } => count as usize,
+            Algorithm::Mod { count, .. } if only_integers => count as usize,
+            _ => return false,
+        };
+        answers <= self.shard_of.len()
+    }
+
     /// Every shard that can hold an integer key in `low..=high`, ascending; `None` for all.
     /// The list is empty when no such key has a shard.
     pub fn integer_range(&self, low: i128, high: i128) -> Option<Vec<usize>> {

@@ -60,6 +60,10 @@ impl Ring {
         Self::new(self.seed.cast_signed(), self.points_per_node.get(..count)?)
     }
 
+    pub(super) fn node_count(&self) -> usize {
+        self.points_per_node.len()
+    }
+
     /// The share of the hashes that leads to each point, with that point's node.
     pub(super) fn arcs(&self) -> impl Iterator<Item = (f64, i64)> {
         let before = self.points.last().into_iter().chain(&self.points);

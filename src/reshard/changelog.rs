@@ -104,7 +104,7 @@ impl<'a> Changelog<'a> {
             if numbers.is_empty() {
                 return Ok(());
             }
-            for filter in picker.filters(&handles) {
+            for filter in picker.filters(&handles, usize::MAX) {
                 for site in job.new_copies() {
                     job.copy(cluster, site, &filter, &unlimited).await?;
                 }

@@ -4,7 +4,8 @@ use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use super::Progress;
-use super::job::{Job, Load, Speller};
+use super::job::{Job, Speller};
+use super::load::{Load, STATEMENT_BYTES};
 use crate::backend::Step;
 use crate::catalog::configured_table;
 use crate::config::{Config, Schema};
@@ -76,18 +77,19 @@ impl Job {
         let mut is_read = false;
         while !is_read {
             // A row that was changed since the comparison may still be there in its old form.
-            let mut load = Load::new("REPLACE", self, site);
-            while !is_read && load.statements.len() < 2 && load.rows < most as u64 {
+            let mut load = Load::new("REPLACE", self, site, &speller);
+            while !is_read && load.bytes() < STATEMENT_BYTES && load.rows() < most {
                 match reader.step()? {
-                    Step::Row => load.add(Cells::of(reader.row()).enumerate(), &speller),
+                    Step::Row => load.add(Cells::of(reader.row())),
                     Step::End(_) => is_read = true,
                     Step::Wait => reader.receive().await?,
                 }
             }
-            for sql in &load.statements {
-                writer.execute(sql).await?;
+            for portion in load.prepare(&mut writer).await? {
+                load.send(&mut writer, &portion);
+                writer.completion().await?;
             }
-            progress.advance(load.rows).await?;
+            progress.advance(load.rows() as u64).await?;
         }
         Ok(())
     }

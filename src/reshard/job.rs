@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use parking_lot::Mutex;
+
 use super::picker::Picker;
 use crate::backend::Connection;
 use crate::catalog::PhysicalTable;
@@ -11,9 +13,6 @@ use crate::layout::{Cluster, Homes, Layout, Rule, Subject};
 use crate::sql::Dialect;
 use crate::sql::literal::quote_name;
 use crate::wire::Result;
-
-/// The size at which an INSERT is cut.
-const STATEMENT_BYTES: usize = 512 << 10;
 
 pub struct Job {
     /// Index into the layout's cases.
@@ -26,6 +25,8 @@ pub struct Job {
     pub picker: Picker,
     /// Whether its rows move one by one, and not with the others of their key or with their parent.
     pub is_scattered: bool,
+    /// The last `SHOW CREATE TABLE` that was seen to have the subject's columns.
+    pub checked_definition: Mutex<Vec<u8>>,
 }
 
 pub struct Follower {
@@ -37,7 +38,15 @@ pub struct Follower {
 impl Job {
     pub fn new(case: usize, subject: Subject) -> Result<Self> {
         let (homes, picker) = (subject.homes()?, Picker::of_rows(&subject));
-        Ok(Self { case, homes, subject, followers: Vec::new(), picker, is_scattered: false })
+        Ok(Self {
+            case,
+            homes,
+            subject,
+            followers: Vec::new(),
+            picker,
+            is_scattered: false,
+            checked_definition: Mutex::default(),
+        })
     }
 
     /// Whether every arrangement has all its rows in each shard, so that it is copied and not split.
@@ -127,6 +136,11 @@ impl Speller {
             .map(Self)
     }
 
+    /// Those of the result's last columns.
+    pub fn last(&self, count: usize) -> &[Spelling] {
+        &self.0[self.0.len() - count..]
+    }
+
     pub fn put(&self, position: usize, cell: Option<&[u8]>, sql: &mut Vec<u8>) {
         self.0[position].put(cell, &Dialect::default(), sql);
     }
@@ -135,39 +149,5 @@ impl Speller {
         let mut literal = Vec::new();
         self.put(position, cell, &mut literal);
         literal
-    }
-}
-
-/// Rows on their way to one table, as statements of a bounded size.
-pub struct Load {
-    head: String,
-    pub statements: Vec<Vec<u8>>,
-    pub rows: u64,
-}
-
-impl Load {
-    pub fn new(verb: &str, job: &Job, site: usize) -> Self {
-        let names = job.names_sql(&job.subject.stored_columns());
-        Self {
-            head: format!("{verb} INTO {} ({names}) VALUES ", job.table(site).qualified),
-            statements: Vec::new(),
-            rows: 0,
-        }
-    }
-
-    /// `cells` are the stored columns, each with its position in the result.
-    pub fn add<'a>(&mut self, cells: impl Iterator<Item = (usize, Option<&'a [u8]>)>, speller: &Speller) {
-        match self.statements.last_mut() {
-            Some(open) if open.len() < STATEMENT_BYTES => open.push(b','),
-            _ => self.statements.push(self.head.clone().into_bytes()),
-        }
-        let sql = self.statements.last_mut().expect("one is open");
-        let mut separator = b'(';
-        for (position, cell) in cells {
-            sql.push(std::mem::replace(&mut separator, b','));
-            speller.put(position, cell, sql);
-        }
-        sql.push(b')');
-        self.rows += 1;
     }
 }

@@ -4,10 +4,13 @@
 //! batches, so the rows themselves are the only state: a run that was killed is simply run again.
 
 mod batch;
+mod carrier;
 mod changelog;
 mod collisions;
 mod copies;
+mod governor;
 mod job;
+mod load;
 mod mover;
 mod obstacles;
 mod outlook;

@@ -70,7 +70,7 @@ async fn side_effects(cluster: &Cluster, job: &Job, site: usize) -> Result<Vec<S
     let (table, here) = (job.table(site), &job.subject.sites[site].label);
     let [database, name] = [&table.database, &table.name].map(|text| Value::from(text).as_sql(false));
     // A new shard would lack even a trigger that no move fires.
-    let is_growing = job.subject.sites[..job.subject.target.shards.len()].iter().any(|site| !site.exists);
+    let is_growing = !job.subject.missing().is_empty();
     let questions = [
         (
             format!(

@@ -29,7 +29,7 @@ impl Outlook {
         for (index, site) in subject.sites.iter().enumerate() {
             let [now, after] =
                 [survey.now[index], survey.after[index]].map(|rows| HumanCount(rows).to_string());
-            let remark = if !site.exists && subject.is_kept(index) { "  (new table)" } else { "" };
+            let remark = if survey.missing.contains(&index) { "  (new table)" } else { "" };
             self.text += &format!("  {:width$} {now:>14} {after:>14}{remark}\n", site.label);
         }
         self.moving_rows += survey.moving;

@@ -83,9 +83,9 @@ impl Picker {
         self.parts.join(",")
     }
 
-    /// Conditions that between them take the rows of these handles.
-    pub fn filters(&self, handles: &[Handle]) -> Vec<Vec<u8>> {
-        handles.chunks(MOST_HANDLES).map(|handles| self.filter(handles)).collect()
+    /// Conditions that between them take the rows of these handles, with at most `step` in each.
+    pub fn filters(&self, handles: &[Handle], step: usize) -> impl Iterator<Item = Vec<u8>> {
+        handles.chunks(step.min(MOST_HANDLES)).map(|handles| self.filter(handles))
     }
 
     fn filter(&self, handles: &[Handle]) -> Vec<u8> {

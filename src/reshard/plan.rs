@@ -21,6 +21,8 @@ const LARGEST_KEY: u64 = 5_000;
 const LARGEST_UNINDEXED_SHARD: u64 = 20_000;
 /// A table of up to this many rows is compared with its new copies while clients are held.
 const LARGEST_COMPARED_TABLE: u64 = 20_000;
+/// The keys that leave so many sites may be kept at once.
+const MOST_SWEPT_AHEAD: usize = 64;
 
 /// Where a table takes a detour, its steps are those up to the one shard, and another plan must follow.
 pub struct Plan {
@@ -28,6 +30,9 @@ pub struct Plan {
     jobs: Vec<Job>,
     /// The jobs whose rows may be in any shard.
     untraceable: Vec<usize>,
+    /// The jobs that the outlook lacks. No row of theirs can stand in the way, so they are counted by the
+    /// scan that finds the rows to move.
+    uncounted: Vec<(usize, Survey)>,
     /// For the whole way to the layout in the files.
     pub outlook: Outlook,
     /// Why it must not begin.
@@ -40,6 +45,11 @@ pub struct Plan {
 impl Plan {
     /// Changes nothing.
     pub async fn make(config: &Config, backends: &Arc<Backends>, progress: &Progress) -> Result<Self> {
+        let mut plan = Self::draft(config, backends, progress).await?;
+        plan.count_all().await.map(|()| plan)
+    }
+
+    async fn draft(config: &Config, backends: &Arc<Backends>, progress: &Progress) -> Result<Self> {
         let mut layout = Layout::open(config, backends).await?;
         layout.cluster.has_clients = progress.has_clients.clone();
         layout.require_every_host()?;
@@ -50,11 +60,12 @@ impl Plan {
             Verdict::Fits { .. } | Verdict::HasStrays(_) => Ok(!case.filling.is_empty()),
         };
         let due: Vec<bool> = layout.cases.iter().zip(&verdicts).map(is_due).collect::<Result<_>>()?;
-        let (jobs, untraceable, outlook, obstacles, has_large_copies) = Default::default();
+        let (jobs, untraceable, uncounted, outlook, obstacles, has_large_copies) = Default::default();
         let mut plan = Self {
             layout,
             jobs,
             untraceable,
+            uncounted,
             outlook,
             obstacles,
             has_large_copies,
@@ -97,8 +108,13 @@ impl Plan {
         mut carry_out: impl FnMut(Self) -> F,
     ) -> Result<()> {
         loop {
-            let plan = Self::make(config, backends, progress).await?;
-            progress.announce(&plan.outlook);
+            let mut plan = Self::draft(config, backends, progress).await?;
+            if !plan.obstacles.is_empty() {
+                plan.count_all().await?;
+            }
+            if plan.uncounted.is_empty() {
+                progress.announce(&plan.outlook);
+            }
             if plan.is_empty() {
                 return Ok(());
             }
@@ -108,6 +124,24 @@ impl Plan {
                 return Ok(());
             }
         }
+    }
+
+    async fn count_all(&mut self) -> Result<()> {
+        for (index, _) in std::mem::take(&mut self.uncounted) {
+            let job = &self.jobs[index];
+            self.outlook.add(job, &Survey::of(&self.layout.cluster, job).await?);
+        }
+        Ok(())
+    }
+
+    /// Whether it is known without reading them that a job's rows all have a home, and move one by one.
+    fn can_count_later(&self, job: &Job) -> bool {
+        let jobs = self.uncounted.iter().map(|(index, _)| &self.jobs[*index]).chain([job]);
+        jobs.map(|each| each.subject.sites.len()).sum::<usize>() <= MOST_SWEPT_AHEAD
+            && !job.follows()
+            && job.homes.has_room_for_all()
+            && job.key_column().is_some_and(|key| job.subject.is_unique(key))
+            && self.layout.keeps_keys_whole(job.case)
     }
 
     /// Looks at the far end of a detour, so that nothing stands in the way half way.
@@ -124,7 +158,8 @@ impl Plan {
     async fn examine(&mut self, index: usize, is_misfit: bool) -> Result<()> {
         let (job, cluster) = (&self.jobs[index], &self.layout.cluster);
         let (subject, case) = (&job.subject, &self.layout.cases[job.case]);
-        let survey = Survey::of(cluster, job).await?;
+        let is_uncounted = !is_misfit && case.goal.is_none() && self.can_count_later(job);
+        let survey = if is_uncounted { Survey::empty(job) } else { Survey::of(cluster, job).await? };
         let mut found = [obstacles(cluster, job).await?, survey.obstacles()].concat();
         if job.is_whole() {
             self.has_large_copies |= survey.now[subject.model] > LARGEST_COMPARED_TABLE;
@@ -146,10 +181,12 @@ impl Plan {
             }
         } else if !case.filling.is_empty() {
             found.push("an earlier reshard of it is unfinished; finish or reverse that one first".into());
-        } else if survey.moving > 0 {
+        } else if is_uncounted || survey.moving > 0 {
             found.extend(first_collision(cluster, job, is_misfit).await?);
         }
-        if case.goal.is_none() {
+        if is_uncounted {
+            self.uncounted.push((index, Survey::empty(job)));
+        } else if case.goal.is_none() {
             self.outlook.add(job, &survey);
         }
         let begun = case.entry.as_ref().filter(|entry| entry.splits_keys);
@@ -232,7 +269,12 @@ impl Plan {
         self.layout.save().await
     }
 
-    pub async fn move_rows(&self, mover: &mut Mover<'_>) -> Result<()> {
+    pub async fn move_rows(&mut self, mover: &mut Mover<'_>) -> Result<()> {
+        for (index, mut survey) in std::mem::take(&mut self.uncounted) {
+            mover.sweep_ahead(&self.layout.cluster, (index, &self.jobs[index]), &mut survey).await?;
+            self.outlook.add(&self.jobs[index], &survey);
+        }
+        mover.carrier.progress.announce(&self.outlook);
         for index in (0..self.jobs.len()).filter(|&index| !self.jobs[index].is_whole()) {
             mover.move_table(&self.layout.cluster, &self.jobs, index).await?;
         }

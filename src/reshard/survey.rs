@@ -2,7 +2,7 @@
 
 use super::job::Job;
 use super::strays::strays;
-use crate::layout::{Case, Cluster, Rule, concurrently};
+use crate::layout::{Case, Cluster, Rule};
 use crate::partition::Unplaced;
 use crate::wire::{Cells, Result};
 
@@ -12,6 +12,8 @@ pub struct Survey {
     pub now: Vec<u64>,
     pub after: Vec<u64>,
     pub moving: u64,
+    /// The sites whose tables are yet to be created.
+    pub missing: Vec<usize>,
     /// The most rows that move with one key, where an index gives them in its order.
     pub largest_key: u64,
     /// A key that the rule puts nowhere, and why.
@@ -48,9 +50,26 @@ pub async fn walk(
 }
 
 impl Survey {
-    fn empty(job: &Job) -> Self {
+    pub fn empty(job: &Job) -> Self {
         let zeros = vec![0; job.subject.sites.len()];
-        Self { now: zeros.clone(), after: zeros, ..Self::default() }
+        Self { now: zeros.clone(), after: zeros, missing: job.subject.missing(), ..Self::default() }
+    }
+
+    #[inline]
+    pub fn count(&mut self, site: usize, home: Option<usize>) {
+        self.now[site] += 1;
+        if let Some(home) = home {
+            self.after[home] += 1;
+            self.moving += u64::from(home != site);
+        }
+    }
+
+    pub fn add(&mut self, part: &Self) {
+        self.now.iter_mut().zip(&part.now).for_each(|(sum, rows)| *sum += rows);
+        self.after.iter_mut().zip(&part.after).for_each(|(sum, rows)| *sum += rows);
+        self.moving += part.moving;
+        self.largest_key = self.largest_key.max(part.largest_key);
+        self.unplaced = self.unplaced.take().or_else(|| part.unplaced.clone());
     }
 
     pub async fn of(cluster: &Cluster, job: &Job) -> Result<Self> {
@@ -82,20 +101,8 @@ impl Survey {
 
     async fn of_sites(cluster: &Cluster, job: &Job, sites: Vec<usize>) -> Result<Self> {
         let mut total = Self::empty(job);
-        let mut parts = Vec::new();
-        for sites in sites.chunks(if cluster.is_shared() { 1 } else { usize::MAX }) {
-            parts.extend(
-                concurrently(sites.iter().map(|&site| Self::of_site(cluster, job, site)).collect()).await,
-            );
-        }
-        for part in parts {
-            let part = part?;
-            total.now.iter_mut().zip(part.now).for_each(|(sum, rows)| *sum += rows);
-            total.after.iter_mut().zip(part.after).for_each(|(sum, rows)| *sum += rows);
-            total.moving += part.moving;
-            total.largest_key = total.largest_key.max(part.largest_key);
-            total.unplaced = total.unplaced.or(part.unplaced);
-        }
+        let scans = sites.into_iter().map(|site| Self::of_site(cluster, job, site));
+        cluster.scan_all(scans.collect()).await?.iter().for_each(|part| total.add(part));
         Ok(total)
     }
 
@@ -108,12 +115,10 @@ impl Survey {
             name.map(|name| (format!(",{name}"), format!("ORDER BY {name}"))).unwrap_or_default();
         let (mut survey, mut last, mut run) = (Self::empty(job), Vec::new(), 0);
         let visit = |key: &[u8], home: Result<usize, Unplaced>, cells: Cells<'_>| {
-            survey.now[site] += 1;
+            survey.count(site, home.as_ref().ok().copied());
             match home {
-                Ok(home) if home == site => survey.after[site] += 1,
-                Ok(home) => {
-                    survey.after[home] += 1;
-                    survey.moving += 1;
+                Ok(home) if home == site => {}
+                Ok(_) => {
                     run = if column.is_some() && last == cells.rest() { run + 1 } else { 1 };
                     cells.rest().clone_into(&mut last);
                     survey.largest_key = survey.largest_key.max(run);

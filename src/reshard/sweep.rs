@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use super::job::{Job, Speller};
 use super::picker::{Handle, Picker};
 use super::strays::strays;
+use super::survey::Survey;
 use crate::execute::{Sink, Spool, SpoolReader};
 use crate::layout::{Cluster, failure};
 use crate::wire::{Cells, Result, SqlError, put_cell};
@@ -14,7 +15,7 @@ const MOST_UNPLACED: usize = 1000;
 
 pub struct Sweep {
     pub site: usize,
-    pub rows: u64,
+    pub survey: Survey,
     /// By destination, which is `None` for rows that tell it by their key.
     pub leaving: Vec<(Option<usize>, Handles)>,
     pub unplaced: Vec<SqlError>,
@@ -27,7 +28,11 @@ pub struct Handles {
 }
 
 impl Handles {
-    /// The next distinct handles: enough for `rows` rows, or none at the end.
+    pub fn is_empty(&self) -> bool {
+        !self.has_row
+    }
+
+    /// The next distinct handles: enough for `rows` rows, if so many are left.
     pub fn take(&mut self, rows: usize) -> Result<Vec<Handle>> {
         let (mut handles, mut taken) = (Vec::<Handle>::new(), 0);
         while self.has_row {
@@ -47,7 +52,7 @@ impl Handles {
 
 pub async fn sweep(cluster: &Cluster, job: &Job, picker: &Picker, site: usize) -> Result<Sweep> {
     let (subject, mut swept) =
-        (&job.subject, Sweep { site, rows: 0, leaving: Vec::new(), unplaced: Vec::new() });
+        (&job.subject, Sweep { site, survey: Survey::empty(job), leaving: Vec::new(), unplaced: Vec::new() });
     let found = strays(cluster, job, site).await?;
     let parents: HashMap<Vec<u8>, usize> = found
         .into_iter()
@@ -61,27 +66,28 @@ pub async fn sweep(cluster: &Cluster, job: &Job, picker: &Picker, site: usize) -
     };
     let mut connection = cluster.connect(job.table(site)).await?;
     let (values, source, order) = (picker.values_sql(), subject.source_sql(site), picker.order_sql());
-    connection.send(format!("SELECT {key},{values} {source} ORDER BY {order}"));
+    let is_handle = key == values;
+    let list = if is_handle { key } else { format!("{key},{values}") };
+    connection.send(format!("SELECT {list} {source} ORDER BY {order}"));
     connection.reply().await?;
     let speller = Speller::of(&connection, cluster, job.table(site)).await?;
     let (mut spools, mut handle, mut literal) = (BTreeMap::new(), Vec::new(), Vec::new());
     let visit = |cells: Cells<'_>| {
-        let mut cells = cells.enumerate();
-        let key = cells.next().and_then(|(_, key)| key);
+        let key = cells.clone().next().flatten();
         let home = match job.follows() {
             true => Ok(parents.get(&speller.literal(0, key)).copied().unwrap_or(site)),
             false => job.homes.of(key.unwrap_or_default(), site),
         };
+        swept.survey.count(site, home.as_ref().ok().copied());
         match home {
             Ok(home) if home == site => {}
             Ok(home) => {
                 handle.clear();
-                for (position, cell) in cells {
+                for (position, cell) in cells.enumerate().skip((!is_handle).into()) {
                     literal.clear();
                     speller.put(position, cell, &mut literal);
                     put_cell(&mut handle, Some(&literal));
                 }
-                swept.rows += 1;
                 let to = job.follows().then_some(home);
                 spools.entry(to).or_insert_with(|| Spool::new(u64::MAX)).row(&handle)?;
             }

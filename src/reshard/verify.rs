@@ -185,11 +185,11 @@ impl Audit {
             self.jobs[index].subject.create_missing(&self.layout.cluster).await?;
         }
         let mut mover = Mover::new(engine, progress);
-        mover.skipped = Some(0);
+        mover.carrier.skipped = Some(0);
         for index in involved {
             mover.move_table(&self.layout.cluster, &self.jobs, index).await?;
         }
-        match mover.skipped {
+        match mover.carrier.skipped {
             Some(0) | None => Ok(()),
             Some(left) => Err(failure(format!("rows left where they were: {left}"))),
         }

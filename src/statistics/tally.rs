@@ -60,6 +60,22 @@ impl Tally {
         buckets.filter(|(bound, _)| u128::from(**bound) <= limit.as_micros()).map(|(_, count)| count).sum()
     }
 
+    /// The 99th percentile of latency, taking the tail to thin out evenly on a logarithmic scale within a bucket.
+    pub fn slowest_hundredth(&self) -> Option<Duration> {
+        let all = Some(self.latencies.iter().sum::<u64>()).filter(|&all| all > 0)? as f64;
+        let (wanted, mut slower, mut low) = (all / 100.0, all, LATENCY_BOUNDS[0] as f64 / 2.0);
+        for (high, count) in LATENCY_BOUNDS.map(|bound| bound as f64).into_iter().zip(self.latencies) {
+            let beyond = slower - count as f64;
+            if beyond < wanted {
+                let share = (slower / wanted).log(slower / beyond.max(wanted / 10.0));
+                low *= (high / low).powf(share);
+                break;
+            }
+            (slower, low) = (beyond, high);
+        }
+        Some(Duration::from_micros(low as u64))
+    }
+
     pub fn statement_count(&self) -> u64 {
         self.statements.iter().sum()
     }
@@ -68,7 +84,7 @@ impl Tally {
         Self { stamp: self.stamp.max(other.stamp), ..self.combine(other, u64::wrapping_add) }
     }
 
-    pub(super) fn minus(self, other: &Self) -> Self {
+    pub fn minus(self, other: &Self) -> Self {
         self.combine(other, u64::saturating_sub)
     }
 
@@ -94,5 +110,21 @@ impl Tally {
         } = self;
         let lists: [&mut [u64]; 5] = [commands, statements, latencies, day_parts, bytes];
         lists.into_iter().flatten().chain([micros, errors, slow, scattered, gathered_rows])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_99th_percentile_is_estimated_within_a_third() {
+        assert_eq!(Tally::default().slowest_hundredth(), None);
+        for mean in (0..40).map(|step| 40.0 * 1.25f64.powi(step)) {
+            let (mut tally, quantile) = (Tally::default(), |slower: f64| -mean * slower.ln());
+            (1..=10_000).for_each(|rank| tally.count_latency(quantile(f64::from(rank) / 1e4) as u64));
+            let ratio = tally.slowest_hundredth().unwrap().as_micros() as f64 / quantile(0.01);
+            assert!((0.67..1.33).contains(&ratio), "{ratio} for a mean of {mean}");
+        }
     }
 }

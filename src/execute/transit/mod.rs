@@ -15,13 +15,15 @@ use std::sync::atomic::Ordering;
 pub(super) use self::probes::Probes;
 use self::traffic::Turn;
 pub use self::traffic::{BatchTurn, Pause, Traffic};
-use super::{Binding, Executor, Job};
+use super::output::Output;
+use super::read::Query;
+use super::{Executor, Job};
 use crate::catalog::{ShardKey, Sought, TableInfo};
 use crate::config::Isolation;
 use crate::plan::{Action, Plan, Route, Shards, SourceId, TableUse};
 use crate::sql::literal::Literal;
 use crate::sql::{RowCells, Scanned};
-use crate::wire::Result;
+use crate::wire::{Completion, Result};
 
 /// What a session holds during a reshard.
 pub(super) struct Passage {
@@ -131,22 +133,41 @@ impl Executor {
             .map(|(.., shards)| shards.clone())
     }
 
-    /// The former and the new shard of the one key that a lone lookup names. Rows found on either are all
-    /// the rows; only a miss on both needs the gate.
-    pub(super) fn moving_key_bindings(&self, job: Job<'_>, is_lookup: bool) -> Vec<Binding> {
-        let shards = || {
-            (self.engine.is_resharding && is_lookup && self.links.characteristics().is_none())
-                .then_some(())?;
-            let used = job.plan.sources[0].as_ref()?;
-            let key = used.table.key.as_ref().filter(|key| !key.kind().is_timestamp())?;
-            (!used.table.config.is_scattered || key.is_unique()).then_some(())?;
-            let [text] = listed_keys(&used.route, job.source)?[..] else { return None };
-            let Sought::Either { new, former } = key.seek(&Literal::read(text, job.source.dialect)?) else {
-                return None;
-            };
-            Some([former, new])
+    /// Rows found on either shard of a moving key are all its rows; only a miss on both needs the gate.
+    pub(super) async fn look_up_moving_key(
+        &mut self,
+        query: Query<'_>,
+        output: &mut Output<'_>,
+    ) -> Result<Option<Completion>> {
+        let Query { job, read, planned, .. } = query;
+        let Some([former, new]) = self.moving_key_shards(job, read.is_lookup) else { return Ok(None) };
+        // Shards are emptied one by one, so a row is mostly on the same side as the last one of its shard.
+        let bit = 1 << (former % 64);
+        let has_left = read.is_point_read && planned.left_shards.load(Ordering::Relaxed) & bit != 0;
+        for shard in if has_left { [new, former] } else { [former, new] } {
+            let Some(binding) = self.bind(job.plan, &[Some(shard)]) else { continue };
+            if let Some(completion) = self.look_up(query, &binding, output).await? {
+                match shard == new {
+                    true => planned.left_shards.fetch_or(bit, Ordering::Relaxed),
+                    false => planned.left_shards.fetch_and(!bit, Ordering::Relaxed),
+                };
+                return Ok(Some(completion));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The former and the new shard of the one key that a lone lookup names.
+    fn moving_key_shards(&self, job: Job<'_>, is_lookup: bool) -> Option<[usize; 2]> {
+        (self.engine.is_resharding && is_lookup && self.links.characteristics().is_none()).then_some(())?;
+        let used = job.plan.sources[0].as_ref()?;
+        let key = used.table.key.as_ref().filter(|key| !key.kind().is_timestamp())?;
+        (!used.table.config.is_scattered || key.is_unique()).then_some(())?;
+        let [text] = listed_keys(&used.route, job.source)?[..] else { return None };
+        let Sought::Either { new, former } = key.seek(&Literal::read(text, job.source.dialect)?) else {
+            return None;
         };
-        shards().into_iter().flatten().filter_map(|shard| self.bind(job.plan, &[Some(shard)])).collect()
+        Some([former, new])
     }
 
     /// The shards that hold the listed keys of one source, if any of them is a key that moves.

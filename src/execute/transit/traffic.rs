@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use tokio::sync::{Notify, OwnedRwLockReadGuard, RwLock, RwLockWriteGuard};
+use tokio::sync::{Notify, OnceCell, OwnedRwLockReadGuard, RwLock, RwLockWriteGuard};
 use tokio::time::{sleep, timeout};
 
 use crate::transaction::{Activities, Status};
@@ -44,22 +44,23 @@ pub struct Turn {
 pub struct BatchTurn<'a> {
     traffic: &'a Traffic,
     _batch: RwLockWriteGuard<'a, ()>,
-    commit: Option<RwLockWriteGuard<'a, ()>>,
+    /// All transactions of the turn get the same answer.
+    commit: OnceCell<Option<RwLockWriteGuard<'a, ()>>>,
     /// What is left of the time for which clients may be held while others end their work.
     patience: Duration,
 }
 
 impl BatchTurn<'_> {
     /// Waits until no transaction has a snapshot. `false` if the batch must be rolled back instead.
-    pub async fn may_commit(&mut self) -> bool {
-        if self.commit.is_none() {
-            self.commit = tokio::select! {
+    pub async fn may_commit(&self) -> bool {
+        let taking = async || {
+            tokio::select! {
                 biased;
                 commit = timeout(self.patience, self.traffic.commits.write()) => commit.ok(),
                 () = self.traffic.impasse.notified() => None,
-            };
-        }
-        self.commit.is_some()
+            }
+        };
+        self.commit.get_or_init(taking).await.is_some()
     }
 }
 
@@ -152,7 +153,10 @@ impl Traffic {
     pub async fn batch_turn(&self, must_commit: bool) -> Option<BatchTurn<'_>> {
         let began = Instant::now();
         let taking = async {
-            let commit = if must_commit { Some(self.commits.write().await) } else { None };
+            let commit = OnceCell::new_with(match must_commit {
+                true => Some(Some(self.commits.write().await)),
+                false => None,
+            });
             let batch = self.batches.write().await;
             let patience = PATIENCE.saturating_sub(began.elapsed());
             BatchTurn { traffic: self, _batch: batch, commit, patience }

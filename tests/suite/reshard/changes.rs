@@ -3,7 +3,12 @@
 use super::{Site, assert_says, assert_whole, fill, global_t, t_on};
 use crate::support::{Conf, Flavour, rows, run};
 
-crate::on_both_flavours!(keys_and_parents_change, values_arrive_unchanged);
+crate::on_both_flavours!(
+    keys_and_parents_change,
+    a_shard_is_emptied_in_lanes,
+    a_column_that_is_added_meanwhile_loses_no_value,
+    values_arrive_unchanged
+);
 
 /// Reshards to `conf`, and checks that the queries answer as before and that every row is at home.
 async fn change(site: &mut Site, conf: &Conf, is_online: bool, queries: &[&str]) {
@@ -207,22 +212,72 @@ async fn large_keys_move_in_pieces_with_or_without_indexes() {
     }
 }
 
+/// The server scans so small a table for a long list of keys, and so one lane locks the rows of another.
+async fn a_shard_is_emptied_in_lanes(flavour: Flavour) {
+    let mut site = Site::on_two_hosts(flavour).await;
+    let mut client = site.start_filled(r#"<table name="t" dataNode="dn5"/>"#, 1200).await;
+    site.edit(&t_on("murmur4", 4));
+    let said = site.command(&["reshard", "--yes"]).stderr;
+    assert!(said.starts_with("moved 1,200 rows"), "{said}");
+    assert_eq!(site.count(4, "t").await, 0);
+    assert_whole(&mut client, 1200).await;
+}
+
+async fn a_column_that_is_added_meanwhile_loses_no_value(flavour: Flavour) {
+    let mut site = Site::on_one_host(flavour).await;
+    site.start_filled(&t_on("mod2", 2), 600).await;
+    site.edit(&t_on("mod3", 3));
+    let running = site.spawn(&["reshard", "--yes", "--rate", "20"]);
+    site.until_rows_reach(2, "t", 1).await;
+    for node in &site.nodes[..3] {
+        let alter = "ALTER TABLE t ADD extra INT DEFAULT 7; ALTER TABLE t ALTER extra DROP DEFAULT";
+        run(&mut node.connect().await, alter).await;
+    }
+    assert!(!running.succeeds().await);
+    let conf = site.conf(&t_on("mod3", 3));
+    change(&mut site, &conf, true, &[]).await;
+    site.proxy.restart().await;
+    assert_eq!(
+        rows(&mut site.proxy.connect().await, "SELECT COUNT(*), SUM(extra) FROM t").await,
+        ["600|4200"]
+    );
+}
+
 async fn values_arrive_unchanged(flavour: Flavour) {
     let mut site = Site::on_one_host(flavour).await;
     site.start(r#"<table name="t" dataNode="dn1"/><table name="g" dataNode="dn1" type="global"/>"#).await;
-    let setup = r#"SET sql_mode = 'NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES', time_zone = '+05:00';
+    let (own_types, own_values) = match flavour {
+        Flavour::MariaDb => ("a INET6, v UUID", "'::1:2', '123e4567-e89b-12d3-a456-426655440000'"),
+        _ => ("a GEOMETRY, v JSON", r#"ST_GeomFromText('POINT(1 2)', 4326), '"é"'"#),
+    };
+    let names = "f, d, x, b, day, at, touched, span, y, e, s, j, l, z, u, raw, p, hidden, big, small, m, m3, c, fixed, el, a, v";
+    // So many rows that some go in a prepared statement, and the rest as text.
+    let doubled = |step| format!("INSERT INTO t (id, {names}) SELECT id + {step}, {names} FROM t;");
+    let setup = format!(
+        r#"SET sql_mode = 'NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES', time_zone = '+05:00';
         CREATE TABLE t (id INT AUTO_INCREMENT PRIMARY KEY, f FLOAT, d DOUBLE, x DECIMAL(40,20), b BIT(9), day DATE, at TIMESTAMP(6) NULL,
           touched TIMESTAMP DEFAULT CURRENT_TIMESTAMP ON UPDATE CURRENT_TIMESTAMP, span TIME(3), y YEAR, e ENUM('2','1'), s SET('a','b'), j JSON,
-          l VARCHAR(9) CHARSET latin1, z VARCHAR(9) CHARSET gbk, u TEXT CHARSET utf16, raw BLOB, p POINT, twice INT AS (y * 2), hidden INT INVISIBLE);
-        INSERT INTO t (id, f, d, x, b, day, at, touched, span, y, e, s, j, l, z, u, raw, p, hidden) VALUES
+          l VARCHAR(9) CHARSET latin1, z VARCHAR(9) CHARSET gbk, u TEXT CHARSET utf16, raw BLOB, p POINT, twice INT AS (y * 2), hidden INT INVISIBLE,
+          big BIGINT UNSIGNED, small BIGINT, m VARCHAR(9) CHARSET utf8mb4, m3 TEXT CHARSET utf8mb3, c CHAR(3) CHARSET utf8mb4, fixed BINARY(3),
+          el ENUM('e','é','É') COLLATE latin1_bin, {own_types});
+        INSERT INTO t (id, {names}) VALUES
           (0, 1.2345678, 0.1e-300, -12345678901234567890.12345678901234567891, 257, '2023-02-30', '2024-03-10 02:30:00.000001', '2001-01-01',
-           '-838:59:58.999', 0, '1', 'a,b', '{"k": [1.5, null]}', x'e9275c', x'955c', 'é😀', x'00ff5c27', POINT(1, 2), 7),
-          (2, 3.4028234e38, NULL, NULL, NULL, '0000-00-00', NULL, '2001-01-01', NULL, 2155, 'none', '', NULL, '', ' a ', NULL, '', NULL, NULL);
+           '-838:59:58.999', 0, '1', 'a,b', '{{"k": [1.5, null]}}', x'e9275c', x'955c', 'é😀', x'00ff5c27', POINT(1, 2), 7,
+           18446744073709551615, -9223372036854775808, '😀\\''\0 ', 'é ', '😀é', x'ff', 'É', {own_values}),
+          (2, 3.4028234e38, NULL, NULL, NULL, '0000-00-00', NULL, '2001-01-01', NULL, 2155, 'none', '', NULL, '', ' a ', NULL, '', NULL, NULL,
+           9223372036854775808, 9223372036854775807, '', NULL, ' ', x'000020', 'é', NULL, NULL),
+          (4, -1e-38, 1.7976931348623157e308, 0, 49, '2020-00-00', 0, 0, '00:00:00', 1901, '2', 'b', 'null', NULL, NULL, '', NULL, NULL, -1,
+           0, 9007199254740993, NULL, '', NULL, NULL, NULL, NULL, NULL);
+        {}
         CREATE TABLE g LIKE t;
-        INSERT INTO g (id, f, b, e, z, raw, hidden) SELECT id, f, b, e, z, raw, hidden FROM t"#;
-    run(&mut site.nodes[0].connect().await, setup).await;
+        INSERT INTO g (id, {names}) SELECT id, {names} FROM t"#,
+        [6, 12, 24].map(doubled).concat()
+    );
+    run(&mut site.nodes[0].connect().await, &setup).await;
     let checksums = async |site: &Site, node: usize| {
-        let query = "SELECT *, f + 0e0, e + 0, HEX(l), HEX(z), HEX(u), HEX(raw), HEX(p), HEX(b), hidden FROM";
+        let bytes = ["l", "z", "u", "raw", "p", "b", "m", "m3", "c", "fixed", "el", "a"]
+            .map(|name| format!("HEX({name})"));
+        let query = format!("SELECT *, f + 0e0, e + 0, hidden, {} FROM", bytes.join(", "));
         let mut connection = site.nodes[node].connect().await;
         [
             rows(&mut connection, &format!("{query} t")).await,

@@ -92,3 +92,15 @@ async fn it_shows_its_plan_and_asks() {
     assert_eq!(site.count(2, "t").await, 4);
     assert_whole(&mut client, 12).await;
 }
+
+#[tokio::test]
+async fn without_asking_it_shows_the_plan_of_a_dry_run() {
+    let mut site = Site::on_two_hosts(Flavour::MariaDb).await;
+    site.start_filled(&t_on("murmur4", 4), 500).await;
+    for count in [5, 3] {
+        site.edit(&t_on(&format!("murmur{count}"), count));
+        let foreseen = site.command(&["reshard", "--dry-run"]).success();
+        assert_says(&foreseen, &[" of 500 rows move"]);
+        assert_eq!(site.command(&["reshard", "--yes"]).success(), foreseen);
+    }
+}
