@@ -245,6 +245,8 @@ async fn a_switch_under_load_loses_nothing_and_all_proxies_follow() {
     let (old, new) = (group.ids(0).await, group.ids(1).await);
     assert_eq!((missing(&ids, &new), missing(&old, &new), old.contains(&5)), (0, 0, false));
     assert!(missing(&ids, &old) >= 300);
+    // A heartbeat that it slept through has timed out, and it serves nothing until the next.
+    eventually("the sleeper has caught up", async || can_run(&sleeper, "SELECT 1 FROM t").await).await;
     for proxy in proxies.iter().chain([&sleeper]) {
         assert_eq!(group.answerer(&mut proxy.connect().await, "", "").await, 1);
     }
