@@ -77,7 +77,8 @@ struct Batch<'a> {
 }
 
 pub struct Carried {
-    /// Those that changed their shard.
+    pub handles: usize,
+    /// Those that changed their shard, children included.
     pub rows: u64,
     /// The time before the commit.
     pub work: Duration,
@@ -105,10 +106,10 @@ pub async fn carry(
                 .carry(Parcel { job, from, to: Some(to), picker: &picker, handles: &keys, ..parcel })
                 .await?;
         }
-        let carried = Carried { rows: batch.moved, work: began.elapsed() };
+        let carried = Carried { handles: parcel.handles.len(), rows: batch.moved, work: began.elapsed() };
         match turn.may_commit().await {
-            true => batch.links.commit().await.map(|()| Some(carried)),
-            false => Ok(None),
+            Some(_turn) => batch.links.commit().await.map(|()| Some(carried)),
+            None => Ok(None),
         }
     };
     let outcome = outcome.await;

@@ -86,16 +86,15 @@ impl<'a> Carrier<'a> {
         from: usize,
         (to, mut leaving): (Option<usize>, Handles),
     ) -> Result<()> {
-        let is_parallel = task.picker.is_quick() && inserts_never_meet(task.jobs, task.job);
-        let mut most_lanes = if is_parallel { self.lanes.len() } else { 1 };
+        let mut most_lanes = if inserts_never_meet(task.jobs, task.job) { self.lanes.len() } else { 1 };
         while !leaving.is_empty() {
             let mut gear = self.gear(task.cluster, task.picker).await;
             gear.lanes = gear.lanes.min(most_lanes);
-            let handles = leaving.take(self.pace.rows(gear).min(self.progress.largest_batch()))?;
+            let (handles, rows) = leaving.take(self.pace.rows(gear).min(self.progress.largest_batch()))?;
             let parcel =
                 Parcel { job: task.job, from, to, picker: task.picker, handles: &handles, step: gear.step };
-            if !self.deliver(task, parcel, gear).await? {
-                most_lanes = 1;
+            if !self.deliver(task, parcel, rows, gear).await? {
+                (most_lanes, self.pace) = (1, Pace::default());
             }
         }
         Ok(())
@@ -106,33 +105,39 @@ impl<'a> Carrier<'a> {
             self.writers_expected_until = Instant::now() + WRITERS_RETURN;
         }
         let has_writers = Instant::now() < self.writers_expected_until;
-        if !has_writers && !cluster.is_shared() {
-            return self.pace.alone();
-        }
-        let gear = self.governor.gear(&self.engine.statistics).await;
-        match (picker.is_quick(), has_writers) {
+        let gear = match (has_writers, cluster.is_shared()) {
+            (true, _) => self.pace.beside_writers(self.governor.gear(&self.engine.statistics).await),
+            (false, true) => self.governor.gear(&self.engine.statistics).await,
+            (false, false) => self.pace.alone(),
+        };
+        match picker.is_quick() {
+            true => gear,
             // Each statement scans the shard, however few rows it takes.
-            (false, _) => Gear { step: usize::MAX, rest: 1.0, ..WITHOUT_CLIENTS },
-            (true, true) => self.pace.beside_writers(gear),
-            (true, false) => gear,
+            false => Gear { step: usize::MAX, rest: gear.rest, ..WITHOUT_CLIENTS },
         }
     }
 
     /// Carries all of a parcel, trying again what may pass. `false` if lanes got in each other's way.
-    async fn deliver(&mut self, task: Task<'_>, parcel: Parcel<'_>, gear: Gear) -> Result<bool> {
+    async fn deliver(&mut self, task: Task<'_>, parcel: Parcel<'_>, rows: usize, gear: Gear) -> Result<bool> {
         let (mut pending, mut lanes) = (parcel.split(gear.lanes).collect::<Vec<_>>(), gear.lanes);
         let (mut failing_since, mut must_commit) = (None, false);
         while !pending.is_empty() {
             let parcels = pending.split_off(pending.len().saturating_sub(lanes));
-            let (outcomes, took) = self.take_turn(task, &parcels, must_commit).await?;
+            let (outcomes, took) = self.take_turn(task, &parcels, std::mem::take(&mut must_commit)).await?;
             let carried = || outcomes.iter().flatten().flatten();
             let (moved, mut rest) = (carried().map(|each| each.rows).sum(), took.mul_f64(gear.rest));
             if let Some(work) = carried().map(|each| each.work).max() {
-                self.pace.learn(moved as usize, work, took, gear);
+                let handles: usize = carried().map(|each| each.handles).sum();
+                // Children do not count, nor do rows that have been deleted since the sweep.
+                let rows = (rows * handles / parcel.handles.len()).min(moved as usize);
+                self.pace.learn(rows, work, took, gear);
             }
             for (&parcel, outcome) in parcels.iter().zip(outcomes) {
                 match outcome {
-                    Ok(Some(_)) => continue,
+                    Ok(Some(_)) => {
+                        failing_since = None;
+                        continue;
+                    }
                     Ok(None) => (must_commit, rest) = (true, rest.max(took)),
                     Err(error) if error.is(ErrorKind::ER_DUP_ENTRY) => {
                         match parcel.handles.len() {

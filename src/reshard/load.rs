@@ -13,6 +13,8 @@ pub const STATEMENT_BYTES: usize = 512 << 10;
 /// Prepared statements take a power of two of rows, so that a connection keeps few of them.
 const FEWEST_PREPARED_ROWS: usize = 16;
 const MOST_PARAMETERS: usize = 2048;
+/// What an introducer, quotes and a comma add to a value.
+const LITERAL_FRAME: usize = 12;
 
 pub struct Load<'a> {
     head: String,
@@ -65,7 +67,8 @@ impl<'a> Load<'a> {
                 true => connection.keep_prepared(size * width, |sql| self.put_markers(size, sql)).await?,
                 false => None,
             };
-            let end = first + if id.is_some() { size } else { fitting };
+            let as_text = fitting.min(STATEMENT_BYTES.div_ceil(width * LITERAL_FRAME));
+            let end = first + if id.is_some() { size } else { as_text };
             portions.push(Portion(std::mem::replace(&mut first, end)..end, id));
         }
         Ok(portions)

@@ -65,7 +65,11 @@ impl Pace {
             }
         }
         self.overhead = (self.overhead * 7 + took.saturating_sub(work)) / 8;
-        (self.rows, self.work, self.batches) = (rows, work, self.batches + 1);
+        // A batch that was cut short says little about a whole one.
+        if 2 * rows >= self.rows(gear) || work > gear.work {
+            (self.rows, self.work) = (rows, work);
+        }
+        self.batches += 1;
     }
 }
 
@@ -88,6 +92,14 @@ mod tests {
     #[test]
     fn it_takes_the_lanes_that_the_servers_have_cores_for() {
         assert_eq!([1, 2, 3, 16].map(|lanes| settled(lanes).lanes_alone), [1, 2, 3, MOST_LANES]);
+    }
+
+    #[test]
+    fn the_last_rows_of_a_shard_do_not_shrink_the_next_batch() {
+        let mut pace = settled(1);
+        let (before, time) = (pace.rows(WITHOUT_CLIENTS), Duration::from_millis(1));
+        pace.learn(5, time, time, WITHOUT_CLIENTS);
+        assert_eq!(pace.rows(WITHOUT_CLIENTS), before);
     }
 
     #[test]

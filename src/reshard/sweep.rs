@@ -32,8 +32,8 @@ impl Handles {
         !self.has_row
     }
 
-    /// The next distinct handles: enough for `rows` rows, if so many are left.
-    pub fn take(&mut self, rows: usize) -> Result<Vec<Handle>> {
+    /// The next distinct handles, enough for `rows` rows if so many are left, and how many rows they have.
+    pub fn take(&mut self, rows: usize) -> Result<(Vec<Handle>, usize)> {
         let (mut handles, mut taken) = (Vec::<Handle>::new(), 0);
         while self.has_row {
             let cells = || Cells::of(self.spool.row()).flatten();
@@ -46,7 +46,7 @@ impl Handles {
             taken += 1;
             self.has_row = self.spool.advance()?;
         }
-        Ok(handles)
+        Ok((handles, taken))
     }
 }
 

@@ -1,12 +1,12 @@
 //! Lets a reshard act between statements. One `Traffic` serves every engine of a proxy.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use tokio::sync::{Notify, OnceCell, OwnedRwLockReadGuard, RwLock, RwLockWriteGuard};
+use tokio::sync::{Notify, OwnedRwLockReadGuard, RwLock, RwLockWriteGuard};
 use tokio::time::{sleep, timeout};
 
 use crate::transaction::{Activities, Status};
@@ -44,23 +44,37 @@ pub struct Turn {
 pub struct BatchTurn<'a> {
     traffic: &'a Traffic,
     _batch: RwLockWriteGuard<'a, ()>,
-    /// All transactions of the turn get the same answer.
-    commit: OnceCell<Option<RwLockWriteGuard<'a, ()>>>,
+    /// Held from the start by a batch that must commit.
+    _commit: Option<CommitTurn<'a>>,
+    commits: tokio::sync::Mutex<Commits<'a>>,
+}
+
+/// While it lasts, no transaction has a snapshot.
+type CommitTurn<'a> = Arc<RwLockWriteGuard<'a, ()>>;
+
+struct Commits<'a> {
+    /// The lanes that commit at the same time share it. One that is still at work holds up no snapshot.
+    turn: Weak<RwLockWriteGuard<'a, ()>>,
     /// What is left of the time for which clients may be held while others end their work.
     patience: Duration,
 }
 
-impl BatchTurn<'_> {
-    /// Waits until no transaction has a snapshot. `false` if the batch must be rolled back instead.
-    pub async fn may_commit(&self) -> bool {
-        let taking = async || {
-            tokio::select! {
-                biased;
-                commit = timeout(self.patience, self.traffic.commits.write()) => commit.ok(),
-                () = self.traffic.impasse.notified() => None,
-            }
+impl<'a> BatchTurn<'a> {
+    /// Waits until no transaction has a snapshot. `None` if the lane must be rolled back instead.
+    pub async fn may_commit(&self) -> Option<CommitTurn<'a>> {
+        let mut commits = self.commits.lock().await;
+        if let Some(turn) = commits.turn.upgrade() {
+            return Some(turn);
+        }
+        let (began, patience) = (Instant::now(), std::mem::take(&mut commits.patience));
+        let turn = tokio::select! {
+            biased;
+            turn = timeout(patience, self.traffic.commits.write()) => Arc::new(turn.ok()?),
+            () = self.traffic.impasse.notified() => return None,
         };
-        self.commit.get_or_init(taking).await.is_some()
+        *commits =
+            Commits { turn: Arc::downgrade(&turn), patience: patience.saturating_sub(began.elapsed()) };
+        Some(turn)
     }
 }
 
@@ -153,13 +167,11 @@ impl Traffic {
     pub async fn batch_turn(&self, must_commit: bool) -> Option<BatchTurn<'_>> {
         let began = Instant::now();
         let taking = async {
-            let commit = OnceCell::new_with(match must_commit {
-                true => Some(Some(self.commits.write().await)),
-                false => None,
-            });
+            let commit = if must_commit { Some(Arc::new(self.commits.write().await)) } else { None };
             let batch = self.batches.write().await;
-            let patience = PATIENCE.saturating_sub(began.elapsed());
-            BatchTurn { traffic: self, _batch: batch, commit, patience }
+            let turn = commit.as_ref().map_or_else(Weak::new, Arc::downgrade);
+            let commits = Commits { turn, patience: PATIENCE.saturating_sub(began.elapsed()) }.into();
+            BatchTurn { traffic: self, _batch: batch, _commit: commit, commits }
         };
         let turn = timeout(PATIENCE, taking).await.ok();
         if turn.is_none() {
@@ -171,5 +183,33 @@ impl Traffic {
     /// Whether any session has asked for a turn since the last call.
     pub fn was_wanted(&self) -> bool {
         self.was_wanted.swap(false, Ordering::Relaxed)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn snapshots_wait_only_while_a_lane_commits() {
+        let traffic = Traffic::default();
+        let can_read = || traffic.reading_turn(b"").now_or_never().is_some();
+        let batch = traffic.batch_turn(false).await.unwrap();
+        let (first, second) = (batch.may_commit().await.unwrap(), batch.may_commit().await.unwrap());
+        drop(first);
+        assert!(!can_read());
+        drop(second);
+        assert!(can_read());
+    }
+
+    #[tokio::test]
+    async fn every_lane_gives_way_to_a_reader_that_goes_on_to_write() {
+        let traffic = Traffic::default();
+        let mut reader = traffic.reading_turn(b"").await;
+        let batch = traffic.batch_turn(false).await.unwrap();
+        let lanes = async move { [batch.may_commit().await.is_some(), batch.may_commit().await.is_some()] };
+        assert_eq!(tokio::join!(lanes, traffic.widen(&mut reader)).0, [false, false]);
     }
 }
