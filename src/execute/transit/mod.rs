@@ -147,10 +147,12 @@ impl Executor {
         for shard in if has_left { [new, former] } else { [former, new] } {
             let Some(binding) = self.bind(job.plan, &[Some(shard)]) else { continue };
             if let Some(completion) = self.look_up(query, &binding, output).await? {
-                match shard == new {
-                    true => planned.left_shards.fetch_or(bit, Ordering::Relaxed),
-                    false => planned.left_shards.fetch_and(!bit, Ordering::Relaxed),
-                };
+                // Every thread reads this word, so only a wrong guess writes it.
+                if shard == new && !has_left && read.is_point_read {
+                    planned.left_shards.fetch_or(bit, Ordering::Relaxed);
+                } else if shard == former && has_left {
+                    planned.left_shards.fetch_and(!bit, Ordering::Relaxed);
+                }
                 return Ok(Some(completion));
             }
         }
