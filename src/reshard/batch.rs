@@ -77,7 +77,6 @@ struct Batch<'a> {
 }
 
 pub struct Carried {
-    pub handles: usize,
     /// Those that changed their shard, children included.
     pub rows: u64,
     /// The time before the commit.
@@ -106,7 +105,7 @@ pub async fn carry(
                 .carry(Parcel { job, from, to: Some(to), picker: &picker, handles: &keys, ..parcel })
                 .await?;
         }
-        let carried = Carried { handles: parcel.handles.len(), rows: batch.moved, work: began.elapsed() };
+        let carried = Carried { rows: batch.moved, work: began.elapsed() };
         match turn.may_commit().await {
             Some(_turn) => batch.links.commit().await.map(|()| Some(carried)),
             None => Ok(None),

@@ -105,11 +105,13 @@ impl<'a> Carrier<'a> {
             self.writers_expected_until = Instant::now() + WRITERS_RETURN;
         }
         let has_writers = Instant::now() < self.writers_expected_until;
-        let gear = match (has_writers, cluster.is_shared()) {
-            (true, _) => self.pace.beside_writers(self.governor.gear(&self.engine.statistics).await),
-            (false, true) => self.governor.gear(&self.engine.statistics).await,
-            (false, false) => self.pace.alone(),
+        let mut gear = match has_writers || cluster.is_shared() {
+            true => self.governor.gear(&self.engine.statistics).await,
+            false => self.pace.alone(),
         };
+        if has_writers {
+            gear = self.pace.beside_writers(gear);
+        }
         match picker.is_quick() {
             true => gear,
             // Each statement scans the shard, however few rows it takes.
@@ -127,7 +129,9 @@ impl<'a> Carrier<'a> {
             let carried = || outcomes.iter().flatten().flatten();
             let (moved, mut rest) = (carried().map(|each| each.rows).sum(), took.mul_f64(gear.rest));
             if let Some(work) = carried().map(|each| each.work).max() {
-                let handles: usize = carried().map(|each| each.handles).sum();
+                let done =
+                    parcels.iter().zip(&outcomes).filter(|(_, outcome)| matches!(outcome, Ok(Some(_))));
+                let handles: usize = done.map(|(each, _)| each.handles.len()).sum();
                 // Children do not count, nor do rows that have been deleted since the sweep.
                 let rows = (rows * handles / parcel.handles.len()).min(moved as usize);
                 self.pace.learn(rows, work, took, gear);
