@@ -54,11 +54,7 @@ def write_layout(conf: Path, backend: Server, count: int) -> None:
 
 class Cluster:
     def __init__(self, rig: Rig, binary: Path, rows: int) -> None:
-        self.backend, self.rows, self.folder = (
-            rig.mariadb("--innodb-buffer-pool-size=1G"),
-            rows,
-            rig.dir,
-        )
+        self.backend, self.rows, self.folder = rig.mariadb("--innodb-buffer-pool-size=1G"), rows, rig.dir
         self.backend.sql("".join(f"CREATE DATABASE shard{index};" for index in range(5)))
         self.proxy = rig.mycat(self.backend, binary)
         self.conf = rig.dir / self.proxy.name / "conf"
@@ -76,23 +72,14 @@ class Cluster:
 
         def plugin(name: str, server: Server, database: str) -> dict[str, object]:
             url = f"jdbc:mysql://127.0.0.1:{server.port}/{database}"
-            place = {
-                "column": ["*"],
-                "connection": [{"jdbcUrl": url, "table": ["sbtest1"]}],
-            }
-            return {
-                "name": name,
-                "parameter": {"username": USER, "password": PASSWORD, **place},
-            }
+            place = {"column": ["*"], "connection": [{"jdbcUrl": url, "table": ["sbtest1"]}]}
+            return {"name": name, "parameter": {"username": USER, "password": PASSWORD, **place}}
 
         reader, writer = (
             plugin("mysqlreader", self.backend, DATABASE),
             plugin("mysqlwriter", target, database),
         )
-        job = {
-            "setting": {"speed": {"channel": 4}},
-            "content": [{"reader": reader, "writer": writer}],
-        }
+        job = {"setting": {"speed": {"channel": 4}}, "content": [{"reader": reader, "writer": writer}]}
         (self.folder / "job.json").write_text(json.dumps({"job": job}))
         started = time.monotonic()
         run([*self.program, "copy", str(self.folder / "job.json")])
@@ -144,10 +131,7 @@ class Cluster:
         rates, slowdowns, figures = {}, {}, {}
         if load:
             _, figures["p99 at rest, ms"] = self.beside(load, lambda: time.sleep(seconds))
-        for name, work in {
-            "`copy`": self.plain_copy,
-            "`reshard`": self.reshard,
-        }.items():
+        for name, work in {"`copy`": self.plain_copy, "`reshard`": self.reshard}.items():
             if load:
                 rates[name], p99 = self.beside(load, work)
                 slowdowns[f"p99 beside {name} / at rest"] = p99 / figures["p99 at rest, ms"]
